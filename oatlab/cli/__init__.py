@@ -1,0 +1,79 @@
+"""The `oatlab` command. Each module here declares arguments and calls into the package."""
+
+import argparse
+import contextlib
+import io
+import json
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any, NoReturn
+
+from oatlab import __version__
+from oatlab.messages import UserError
+
+# A command's module has `add_arguments(parser)` and `run(args)`. Only the chosen one is imported,
+# so that `--help` is quick and `oatlab doctor` works when torch does not.
+COMMANDS = {
+    "lab": "copy the notebooks to a folder and open JupyterLab",
+    "train": "train one model, or resume its run",
+    "evaluate": "attack a trained model",
+    "reproduce": "run a table or figure of the paper",
+    "theory": "check Theorems 1-5 at given parameters",
+    "data": "list, describe and download data sets",
+    "doctor": "try the install, the device and the data",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}. See `{self.prog} --help`.")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        # A redirected stream on Windows cannot encode α or ±.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            return _dispatch(list(sys.argv[1:] if argv is None else argv))
+    except (UserError, OSError) as error:
+        print(f"oatlab: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("oatlab: interrupted.", file=sys.stderr)
+        return 130
+
+
+def _dispatch(argv: list[str]) -> int:
+    parser = _Parser(prog="oatlab", description="Out-of-distribution data augmented training.")
+    parser.add_argument("--version", action="version", version=f"oatlab {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        subparser = commands.add_parser(name, help=summary, description=summary)
+        if argv[:1] == [name]:
+            command = import_module(f"oatlab.cli.{name}")
+            command.add_arguments(subparser)
+    # `oatlab lab` hands the flags that it does not know to JupyterLab.
+    args, extra = parser.parse_known_args(argv)
+    if extra and args.command != "lab":
+        commands.choices.get(args.command, parser).error(f"unknown arguments: {' '.join(extra)}")
+    if args.command is None:
+        parser.print_help()
+        return 0
+    args.extra = extra
+    if not getattr(args, "json", False):
+        result = command.run(args)
+        return result if isinstance(result, int) else 0
+    # With --json, standard output holds the command's result and nothing else.
+    with contextlib.redirect_stdout(sys.stderr):
+        result = command.run(args)
+    print(json.dumps(result, indent=2))
+    return 0
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"Warning: {message}", file=sys.stderr)
