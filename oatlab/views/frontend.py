@@ -1,0 +1,32 @@
+"""What is at the other end of the kernel, and how a widget and its picture are shown there."""
+
+import base64
+import sys
+from typing import Any
+
+from IPython.core.getipython import get_ipython
+
+WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+
+
+def kernel() -> Any:
+    """The Jupyter kernel that runs this code, or None in a script or a terminal."""
+    return getattr(get_ipython(), "kernel", None)
+
+
+def has_browser() -> bool:
+    """Whether anyone can move a slider. nbconvert and nbclient say that nobody can type."""
+    if kernel() is None:
+        return False
+    if "google.colab" in sys.modules:
+        return True
+    request = kernel().get_parent("shell") if hasattr(kernel(), "get_parent") else {}
+    return bool(request.get("content", {}).get("allow_stdin", True))
+
+
+def bundle(picture: bytes, text: str, widget: Any = None) -> dict[str, Any]:
+    """One output in several forms: a live page shows the widget, GitHub shows the picture."""
+    forms: dict[str, Any] = {"image/png": base64.b64encode(picture).decode(), "text/plain": text}
+    if widget is not None:
+        forms[WIDGET_VIEW] = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
+    return forms

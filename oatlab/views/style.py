@@ -1,0 +1,86 @@
+"""The course's look: one colour means one thing, and figures are made without `pyplot`.
+
+The colours are Okabe and Ito's, which colour-blind readers can tell apart. Figures have an opaque
+white ground, so they read the same in JupyterLab's dark theme.
+"""
+
+import io
+import threading
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from PIL import Image
+
+# Whose result it is.
+BASELINE = "#7F7F7F"  # grey: no OOD data
+OAT = "#0072B2"  # blue: with OOD data
+TWIN = "#D55E00"  # vermilion: a fork, or a second arm beside OAT
+PAPER = "#000000"  # black, usually dashed: the paper's value
+CONTROL = "#CC79A7"  # pink: label smoothing, noise, and other controls
+
+# Which feature it is.
+ROBUST = "#009E73"  # green: the robust or desirable feature
+NONROBUST = "#E69F00"  # orange: the non-robust or undesirable feature
+
+GUIDE = "#444444"  # chance level, zero lines, annotations
+CYCLE = (OAT, TWIN, ROBUST, CONTROL, NONROBUST, "#56B4E9")  # for series with no fixed meaning
+
+# Matplotlib is not thread-safe, and ipykernel 7 may call a slider back on a thread of its own.
+DRAWING = threading.RLock()
+
+
+class CourseFigure(Figure):
+    """A figure that shows itself as the last value of a cell, with no backend set up."""
+
+    def _repr_png_(self) -> bytes:
+        return png(self)
+
+
+def figure(
+    rows: int = 1,
+    columns: int = 1,
+    *,
+    size: tuple[float, float] | None = None,
+    font_size: float = 10,
+    **subplots: Any,
+) -> tuple[Figure, Any]:
+    """Like `pyplot.subplots`, in the course's style. `size` is in inches, of 100 pixels each."""
+    size = size or (min(10.0, 2.4 + 3.6 * columns), 0.6 + 2.8 * rows)
+    made = CourseFigure(figsize=size, dpi=100, facecolor="white", layout="constrained")
+    FigureCanvasAgg(made)
+    axes = made.subplots(rows, columns, **subplots)
+    for one in made.axes:
+        style_axes(one, font_size)
+    return made, axes
+
+
+def style_axes(axes: Axes, font_size: float = 10) -> None:
+    """Style one set of axes. Matplotlib's global settings belong to the user and stay untouched."""
+    axes.set_facecolor("white")
+    axes.set_prop_cycle(color=CYCLE)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[["left", "bottom"]].set_color(GUIDE)
+    axes.set_axisbelow(True)
+    axes.grid(color="#E6E6E6", linewidth=0.8)
+    axes.tick_params(labelsize=font_size - 1, colors=GUIDE, length=3)
+    for label in (axes.xaxis.label, axes.yaxis.label):
+        label.set(fontsize=font_size, color="black")
+
+
+def png(shown: Figure) -> bytes:
+    """Draw the whole figure, and give a compact PNG for a saved notebook."""
+    with DRAWING:
+        shown.canvas.draw()
+        return encode(shown, compress_level=6)
+
+
+def encode(drawn: Figure, compress_level: int = 1) -> bytes:
+    """What is on the figure's canvas now, as a PNG. Level 1 is the quickest that compresses."""
+    assert isinstance(drawn.canvas, FigureCanvasAgg)
+    pixels = Image.fromarray(np.asarray(drawn.canvas.buffer_rgba())).convert("RGB")
+    file = io.BytesIO()
+    pixels.save(file, format="png", compress_level=compress_level)
+    return file.getvalue()

@@ -1,0 +1,35 @@
+CELL = """
+from oatlab.views import Slider, explore, figure
+
+made, axes = figure()
+(line,) = axes.plot([0, 1], [0, 1])
+
+def draw(slope):
+    if slope > 0.9:
+        raise ValueError("too <b>steep</b>")
+    line.set_ydata([0, slope])
+    return [line]
+
+explore(made, draw, slope=Slider("slope", 0.0, 1.0, 0.2))
+"""
+VERSIONS = """
+import sys, ipykernel, ipywidgets, IPython
+print("torch" in sys.modules, ipykernel.__version__, ipywidgets.__version__, IPython.__version__)
+"""
+
+
+def test_a_slider_redraws_shows_its_errors_and_saves_a_picture(lab, stack):
+    notebook = lab.open([CELL, VERSIONS])
+    notebook.run_all()
+    notebook.wait_finished()
+    torch_loaded, *versions = notebook.output(1).inner_text().split()
+    assert torch_loaded == "False"
+    assert (versions == ["6.17.1", "7.7.1", "7.34.0"]) == (stack == "colab")
+
+    before = notebook.picture()
+    assert 0.6 < notebook.drag("slope", 0.7) < 0.8
+    notebook.wait_for_new_picture(before)
+
+    notebook.drag("slope", 1.0)
+    notebook.page.get_by_role("alert").get_by_text("ValueError: too <b>steep</b>").wait_for()
+    assert "image/png" in notebook.save().cells[0].outputs[0].data
