@@ -1,0 +1,102 @@
+"""Robust and non-robust features under attack (Eq. 4-5, Theorems 1-3)."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import expit, logit
+
+from oatlab.theory import checks
+from oatlab.theory.gaussian import Array, Clouds, expected
+from oatlab.theory.sampling import estimate
+
+
+@dataclass(frozen=True)
+class AdversarialResult:
+    shift: float  # E[q·(z̄k − zk)]: how far the attack moves a non-robust feature towards q
+    grad_robust: float  # E[∂L/∂w1]
+    grad_nonrobust: float  # E[∂L/∂wk], the same for every k ≥ 2
+    stderr: AdversarialResult | None = dataclasses.field(default=None, repr=False)  # if simulated
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdversarialModel:
+    """Logistic regression with w = [w1, 1/d, …, 1/d] (Eq. 5) on the features of Eq. 4.
+
+        target:  y = ±1,  z1 ~ N(y, u²),  z2 … z(d+1) ~ N(eta·y, 1)
+        OOD:     q = ±1,  z1 ~ N(0, v²),  z2 … z(d+1) ~ N(eta·q, 1),  labelled t
+
+    The attack is z̄ = z + lam·sign(∇z L). The theorems concern the OOD data; only `train` uses u.
+    """
+
+    eta: float = 5.0
+    lam: float = 0.5
+    w1: float = 0.0
+    v: float = 0.1
+    d: int = 20
+    t: float = 0.5
+    u: float = 0.5
+
+    def __post_init__(self) -> None:
+        checks.number("eta (the non-robust features' mean)", self.eta, 0)
+        checks.number("lam (the attack's budget)", self.lam, 0)
+        checks.number("w1 (the robust weight)", self.w1)
+        checks.number("v (a standard deviation)", self.v, 0)
+        checks.whole("d (the number of non-robust features)", self.d, 1)
+        checks.number("t (the OOD label)", self.t, 0, 1)
+        checks.number("u (a standard deviation)", self.u, 0)
+
+    def replace(self, **changes: Any) -> AdversarialModel:
+        return dataclasses.replace(self, **changes)
+
+    def paper(self) -> AdversarialResult:
+        """Eq. 6-8, which are stated for t = 0.5. For w1 < 0 the proof of Eq. 8 is mirrored."""
+        return AdversarialResult(*map(float, paper_values(self, self.eta, self.lam)))
+
+    def exact(self) -> AdversarialResult:
+        """The expectations themselves, by quadrature."""
+        return AdversarialResult(*map(float, exact_values(self, self.eta, self.lam)))
+
+    def simulate(self, n: int = 100_000, seed: int = 0) -> AdversarialResult:
+        """Draw n OOD samples with all their features, attack them, and average."""
+        means, errors = estimate(self._draw, n, seed, self.d + 1)
+        return AdversarialResult(*means, stderr=AdversarialResult(*errors))
+
+    def _draw(self, rng: np.random.Generator, size: int) -> tuple[Array, Array, Array]:
+        w = np.r_[self.w1, np.full(self.d, 1 / self.d)]
+        q = rng.choice([-1.0, 1.0], size)
+        z = rng.standard_normal((size, self.d + 1))
+        z[:, 0] *= self.v
+        z[:, 1:] += self.eta * q[:, None]
+        # ∇z L = (σ(w·z) − t)·w. Its sign is read off the margin, as σ rounds to 1 above 37.
+        delta = self.lam * np.outer(np.sign(z @ w - logit(self.t)), np.sign(w))
+        attacked = z + delta
+        gradient = (expit(attacked @ w) - self.t)[:, None] * attacked
+        return q * delta[:, 1:].mean(axis=1), gradient[:, 0], gradient[:, 1:].mean(axis=1)
+
+
+def paper_values(model: AdversarialModel, eta: ArrayLike, lam: ArrayLike) -> list[Array]:
+    """`model.paper()` at many values of η and λ at once."""
+    eta, lam = np.broadcast_arrays(eta, lam)
+    return [lam, np.sign(model.w1) * lam / 2, (eta + lam) / 2]
+
+
+def exact_values(model: AdversarialModel, eta: ArrayLike, lam: ArrayLike) -> list[Array]:
+    """`model.exact()` at many values of η and λ at once."""
+    eta, lam = np.broadcast_arrays(eta, lam)
+    q = np.array([1.0, -1.0])
+    w = np.array([model.w1, 1 / model.d])
+    ood = Clouds(
+        share=np.full(2, 0.5),
+        t=np.full(2, float(model.t)),
+        mean=eta[..., None, None] * np.outer(q, [0, 1]),
+        std=np.array([model.v, 1.0]),
+        count=np.array([1.0, model.d]),
+    )
+    push, r_push, r_z = expected(ood, w, lam)
+    gradient = ood.share @ r_z + (lam * (r_push @ ood.share))[..., None] * np.sign(w)
+    return [lam * (q * push @ ood.share), gradient[..., 0], gradient[..., 1]]

@@ -1,0 +1,91 @@
+"""A desirable and an undesirable feature, with no attack (Eq. 18, Theorems 4-5)."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.integrate import quad
+from scipy.special import expit
+
+from oatlab.theory import checks
+from oatlab.theory.gaussian import Array, Clouds, expected
+from oatlab.theory.sampling import estimate
+
+
+@dataclass(frozen=True)
+class StandardResult:
+    grad_desirable: float  # E[∂L/∂w1]
+    grad_undesirable: float  # E[∂L/∂w2]
+    stderr: StandardResult | None = dataclasses.field(default=None, repr=False)  # if simulated
+
+
+@dataclass(frozen=True, kw_only=True)
+class StandardModel:
+    """Logistic regression with w = [w1, w2] on the features of Eq. 18.
+
+        OOD:     P(q = +1) = p_plus,  z1 ~ N(0, sigma1²),  z2 ~ N(kappa·q, sigma2²),  labelled t
+        target:  y = ±1,              z1 ~ N(y, u²),       z2 ~ N(kappa·y, sigma2²)
+
+    The paper has p_plus = 0.5. It gives no target data here, so these follow Eq. 4; only `train`
+    uses them.
+    """
+
+    w1: float = 1.0
+    w2: float = 1.0
+    sigma1: float = 0.1
+    sigma2: float = 1.0
+    kappa: float = 1.0
+    t: float = 0.5
+    p_plus: float = 0.5
+    u: float = 1.0
+
+    def __post_init__(self) -> None:
+        checks.number("w1 (the desirable weight)", self.w1)
+        checks.number("w2 (the undesirable weight)", self.w2)
+        checks.number("sigma1 (a standard deviation)", self.sigma1, 0)
+        checks.number("sigma2 (a standard deviation)", self.sigma2, 0)
+        checks.number("kappa (the undesirable feature's mean)", self.kappa, 0)
+        checks.number("t (the OOD label)", self.t, 0, 1)
+        checks.number("p_plus (the probability that q = +1)", self.p_plus, 0, 1)
+        checks.number("u (a standard deviation)", self.u, 0)
+
+    def replace(self, **changes: Any) -> StandardModel:
+        return dataclasses.replace(self, **changes)
+
+    def paper(self) -> StandardResult:
+        """Eq. 19, and Eq. 20's E[(σ(w2·z2) − ½)·z2], which is stated for t = 0.5."""
+
+        def integrand(x: float) -> float:
+            z2 = self.kappa + self.sigma2 * x  # q = −1 gives the same, by symmetry
+            return math.tanh(self.w2 * z2 / 2) / 2 * z2 * math.exp(-x * x / 2)
+
+        kink = [-self.kappa / self.sigma2] if self.kappa < 9 * self.sigma2 else None
+        return StandardResult(0.0, quad(integrand, -9, 9, points=kink)[0] / math.sqrt(2 * math.pi))
+
+    def exact(self) -> StandardResult:
+        """The expectations themselves, by quadrature."""
+        ood = Clouds(
+            share=np.array([self.p_plus, 1.0 - self.p_plus]),
+            t=np.full(2, float(self.t)),
+            mean=np.array([[0.0, self.kappa], [0.0, -self.kappa]]),
+            std=np.array([self.sigma1, self.sigma2], dtype=float),
+            count=np.ones(2),
+        )
+        w = np.array([self.w1, self.w2], dtype=float)
+        return StandardResult(*(ood.share @ expected(ood, w, lam=0.0).r_z).tolist())
+
+    def simulate(self, n: int = 100_000, seed: int = 0) -> StandardResult:
+        """Draw n OOD samples and average their gradients."""
+        means, errors = estimate(self._draw, n, seed, 2)
+        return StandardResult(*means, stderr=StandardResult(*errors))
+
+    def _draw(self, rng: np.random.Generator, size: int) -> tuple[Array, Array]:
+        q = np.where(rng.random(size) < self.p_plus, 1.0, -1.0)
+        z1 = rng.normal(0, self.sigma1, size)
+        z2 = rng.normal(self.kappa * q, self.sigma2)
+        residual = expit(self.w1 * z1 + self.w2 * z2) - self.t
+        return residual * z1, residual * z2
