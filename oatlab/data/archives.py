@@ -1,0 +1,169 @@
+"""One way to walk the files of a folder, a zip or a tar. Nothing is ever unpacked to disk."""
+
+import contextlib
+import gzip
+import hashlib
+import lzma
+import os
+import tarfile
+import unicodedata
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from oatlab.data.limits import check_expansion
+from oatlab.messages import UserError
+
+_LITTER = {"__macosx", "__pycache__", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r"}
+_LITTER |= {"$recycle.bin", "system volume information", "@eadir"}
+_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError)
+
+
+class Member(NamedTuple):
+    """A file in a source. Open it before the walk moves on: a tar is read in one pass."""
+
+    name: str  # relative, with forward slashes
+    size: int
+    open: Callable[[], IO[bytes]]
+
+    def read(self, limit: int = -1) -> bytes:
+        with self.open() as file:
+            return file.read(limit)
+
+
+def is_archive(path: Path) -> bool:
+    with path.open("rb") as file:
+        head = file.read(262)
+    packed = (b"PK\x03\x04", b"PK\x05\x06", b"\x1f\x8b", b"BZh", b"\xfd7zXZ")
+    return head.startswith(packed) or head[257:] == b"ustar"
+
+
+def walk(path: Path) -> Iterator[Member]:
+    """Every file but system litter. A tar among them, as in ImageNet, counts as a folder."""
+    with reporting_damage(path):
+        for member in _walk(path):
+            if member.name.lower().endswith(".tar"):
+                with member.open() as file, tarfile.open(fileobj=file, mode="r:") as inner:
+                    yield from _walk_tar(inner, member.name, member.size, member.name[:-4] + "/")
+            else:
+                yield member
+
+
+@contextlib.contextmanager
+def reporting_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (*_DAMAGE, EOFError) as error:
+        reason = str(error).splitlines()[0].rstrip(":") if str(error) else "it ends early"
+        raise UserError(
+            f"{path.name} is damaged, cut short, or not a zip or tar archive ({reason}). "
+            "Download or copy it again."
+        ) from None
+
+
+def stamp(path: Path) -> str:
+    """Changes when a file of the source is added, removed, renamed or rewritten."""
+    if not path.is_dir():
+        info = path.stat()
+        return f"{info.st_size} {info.st_mtime_ns} {info.st_ctime_ns}"
+    digest = hashlib.sha256()
+    for name, entry in _scan(str(path), "", ()):
+        info = entry.stat()
+        line = f"{name} {info.st_size} {info.st_mtime_ns} {info.st_ctime_ns}\n"
+        digest.update(line.encode("utf-8", "replace"))
+    return digest.hexdigest()
+
+
+def _walk(path: Path) -> Iterator[Member]:
+    if path.is_dir():
+        for name, entry in _scan(str(path), "", ()):
+            yield Member(_tidy(name), entry.stat().st_size, partial(_open_file, entry.path))
+        return
+    with path.open("rb") as file:
+        zipped = file.read(2) == b"PK"
+    if zipped:
+        yield from _walk_zip(path)
+    else:
+        with tarfile.open(path) as archive:
+            yield from _walk_tar(archive, path.name, path.stat().st_size, "")
+
+
+def _open_file(path: str) -> IO[bytes]:
+    return open(path, "rb")
+
+
+def _scan(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[tuple[str, os.DirEntry]]:
+    real = os.path.realpath(folder)
+    if real in above:  # a link back to a parent
+        return
+    with os.scandir(folder) as listing:
+        entries = sorted(listing, key=lambda entry: entry.name)
+    for entry in entries:
+        if _is_litter(entry.name):
+            continue
+        if entry.is_file():
+            yield prefix + entry.name, entry
+        elif entry.is_dir():
+            yield from _scan(entry.path, f"{prefix}{entry.name}/", (*above, real))
+
+
+def _walk_zip(path: Path) -> Iterator[Member]:
+    with zipfile.ZipFile(path) as archive:
+        infos = archive.infolist()
+        check_expansion(path.name, path.stat().st_size, sum(info.file_size for info in infos))
+        for info in infos:
+            name = info.filename
+            if not info.flag_bits & 0x800:
+                # macOS writes UTF-8 names without setting the flag that says so.
+                with contextlib.suppress(UnicodeError):
+                    name = name.encode("cp437").decode("utf-8")
+            if name.endswith(("/", "\\")) or _has_litter(name := _tidy(name)):
+                continue
+            if info.flag_bits & 0x1 or info.compress_type not in (0, 8, 12, 14):
+                raise UserError(
+                    f"{path.name} has a password, or a compression that Python cannot read. "
+                    "Unpack it yourself and load the folder."
+                )
+            yield Member(name, info.file_size, partial(archive.open, info))
+
+
+def _walk_tar(archive: Any, title: str, packed: int, prefix: str) -> Iterator[Member]:
+    unpacked = 0
+    while (info := archive.next()) is not None:
+        archive.members.clear()  # tarfile would keep a record of every file that it has passed
+        unpacked += info.size + tarfile.BLOCKSIZE
+        check_expansion(title, packed, unpacked)
+        name = _tidy(prefix + info.name)
+        if info.isdir() or _has_litter(name):
+            continue
+        if info.isfile():
+            yield Member(name, info.size, partial(archive.extractfile, info))
+        else:
+            yield Member(name, 0, _refuse_link)
+    # tarfile takes a file that stops between two members for a whole one. Reading on to the end
+    # also makes gzip verify its checksum.
+    archive.fileobj.seek(max(archive.offset, archive.fileobj.tell()))
+    if not archive.fileobj.read(2**20).startswith(bytes(8)):
+        raise EOFError("its end marker is missing")
+
+
+def _refuse_link() -> IO[bytes]:
+    raise OSError("a link in an archive is not followed")
+
+
+def _tidy(name: str) -> str:
+    # macOS spells é as two characters, and everyone else as one.
+    parts = unicodedata.normalize("NFC", name).replace("\\", "/").split("/")
+    tidy = "/".join(part for part in parts if part not in ("", ".", ".."))
+    return tidy.encode("utf-8", "backslashreplace").decode("utf-8")
+
+
+def _is_litter(part: str) -> bool:
+    return part.startswith((".", "~$")) or part.lower() in _LITTER
+
+
+def _has_litter(name: str) -> bool:
+    return any(map(_is_litter, name.split("/")))

@@ -1,0 +1,210 @@
+"""The data sets that the kit knows by name: what each is, whose it is, and how to get it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from oatlab.data.fitting import Options
+from oatlab.data.folders import data_folder, download_folder
+
+
+@dataclass(frozen=True)
+class Entry:
+    summary: str
+    credit: str
+    terms: str
+    how: str = ""  # what to do when it cannot be downloaded; {place} is where the file belongs
+    full: tuple[int, int] = (0, 0)  # training and test images of the whole set; 0 if unknown
+    options: Options = Options()
+    aliases: tuple[str, ...] = ()  # other names that its file may have, such as the publisher's
+    generated: bool = False
+
+
+@dataclass(frozen=True)
+class Availability:
+    present: bool
+    downloadable: bool
+    how: str
+
+
+_UNSTATED = "no licence stated; cite the report"
+_RESEARCH = "non-commercial research and education"
+_KAGGLE = (
+    "Sign in to Kaggle (an account is free), open https://www.kaggle.com/datasets/{}, press "
+    "Download, and save the archive, still zipped, as {{place}}.zip."
+)
+_IMAGENET = (
+    "Register at https://image-net.org and download ILSVRC2012_img_train.tar. Then run `python "
+    "data_scripts/build_imgnet.py ILSVRC2012_img_train.tar --size {}`, which writes {{place}}."
+)
+
+
+def _fastai(name: str, what: str, full: tuple[int, int], size: int) -> Entry:
+    return Entry(
+        f"{what}, {size} px",
+        "Howard 2019; Deng et al. 2009",
+        _RESEARCH,
+        full=full,
+        options=Options(size, squash=True),
+        aliases=(f"{name}2-160", f"{name}2-320", f"{name}2", *[f"{name}-160"] * (size < 160)),
+    )
+
+
+def _imgnet(what: str, size: int) -> Entry:
+    return Entry(
+        f"{what}, {size} px",
+        "Deng et al. 2009",
+        _RESEARCH,
+        _IMAGENET.format(size),
+        options=Options(size, squash=True),
+    )
+
+
+def _sourced(target: str) -> Entry:
+    return Entry(
+        f"80m-ti ranked as OOD for {target}, best first",
+        "Torralba et al. 2008",
+        "withdrawn by its authors",
+        f"Run `python data_scripts/source_ood.py --target {target} --pool 80m-ti --keep 5000000`, "
+        "which writes {place}. It needs your own copy of 80m-ti; without one, use random-300k.",
+    )
+
+
+def _pseudo(target: str, how: str, *aliases: str) -> Entry:
+    return Entry(
+        f"Tiny Images with pseudo-labels of {target}",
+        "Carmon et al. 2019; Torralba et al. 2008",
+        "drawn from a withdrawn set",
+        f"It is drawn from 80 Million Tiny Images, so it is never downloaded. {how} Save the "
+        "pickle, with keys `data` and `extrapolated_targets`, as {place}.pickle.",
+        aliases=aliases,
+    )
+
+
+def _generated(summary: str) -> Entry:
+    return Entry(summary, "oatlab", "as oatlab", generated=True)
+
+
+CATALOGUE = {
+    "cifar10": Entry(
+        "10 classes, 32 px",
+        "Krizhevsky 2009",
+        _UNSTATED,
+        full=(50_000, 10_000),
+        aliases=(
+            "cifar-10-binary",
+            "cifar-10-python",
+            "cifar-10-batches-bin",
+            "cifar-10-batches-py",
+        ),
+    ),
+    "cifar100": Entry(
+        "100 classes, 32 px",
+        "Krizhevsky 2009",
+        _UNSTATED,
+        full=(50_000, 10_000),
+        aliases=("cifar-100-binary", "cifar-100-python"),
+    ),
+    "svhn": Entry(
+        "house numbers, 32 px",
+        "Netzer et al. 2011",
+        "non-commercial use",
+        full=(73_257, 0),
+        aliases=("train_32x32",),
+    ),
+    "simpsons": Entry(
+        "cartoon frames, cropped to 32 px",
+        "Attia 2018",
+        "see its Kaggle page",
+        _KAGGLE.format("alexattia/the-simpsons-characters-dataset"),
+        full=(20_933, 0),
+        options=Options(32, within="simpsons_dataset", tables=False),
+        aliases=("the-simpsons-characters-dataset",),
+    ),
+    "fashion": Entry(
+        "product photographs, cropped to 32 px",
+        "Aggarwal 2018",
+        "see its Kaggle page",
+        _KAGGLE.format("paramaggarwal/fashion-product-images-small"),
+        full=(44_441, 0),
+        options=Options(32, tables=False),
+        aliases=("fashion-product-images-small",),
+    ),
+    "imagenette": _fastai("imagenette", "10 easy ImageNet classes", (9469, 3925), 64),
+    "imagenette-160": _fastai("imagenette", "10 easy ImageNet classes", (9469, 3925), 160),
+    "imagewoof": _fastai("imagewoof", "10 dog breeds", (9025, 3929), 64),
+    "imagewoof-160": _fastai("imagewoof", "10 dog breeds", (9025, 3929), 160),
+    "tiny-imagenet": Entry(
+        "200 ImageNet classes, 64 px",
+        "Stanford CS231n; Deng et al. 2009",
+        _RESEARCH,
+        full=(100_000, 0),
+        options=Options(64, squash=True),
+        aliases=("tiny-imagenet-200",),
+    ),
+    "places365": Entry(
+        "scenes (the validation images), 160 px",
+        "Zhou et al. 2017",
+        _RESEARCH,
+        full=(36_500, 0),
+        options=Options(160, squash=True, tables=False),
+        aliases=("val_256",),
+    ),
+    "visda17": Entry(
+        "renderings of 3D models, 160 px",
+        "Peng et al. 2017",
+        _RESEARCH,
+        full=(152_397, 0),
+        options=Options(160, squash=True, tables=False),
+    ),
+    "imgnet10": _imgnet("Imagenette's classes, from your ImageNet", 64),
+    "imgnet10-160": _imgnet("Imagenette's classes, from your ImageNet", 160),
+    "imgnet990": _imgnet("the other 990 classes, ten crops an image", 64),
+    "imgnet990-160": _imgnet("the other 990 classes, ten crops an image", 160),
+    "80m-ti": Entry(
+        "80 Million Tiny Images, 32 px",
+        "Torralba et al. 2008",
+        "withdrawn by its authors",
+        "Its authors withdrew it in 2020 for offensive content and asked that it not be used, so "
+        "it is never downloaded; random-300k is the usual replacement. A copy that you already "
+        "hold is read in place: link or move tiny_images.bin to {place}.bin.",
+        full=(79_302_017, 0),
+        aliases=("tiny_images",),
+    ),
+    "random-300k": Entry(
+        "the usual replacement for 80m-ti, 32 px",
+        "Hendrycks et al. 2019; Torralba et al. 2008",
+        "a cleaned subset of a withdrawn set",
+        full=(300_000, 0),
+        aliases=("300K_random_images",),
+    ),
+    "80m-ti-cifar10": _sourced("cifar10"),
+    "80m-ti-cifar100": _sourced("cifar100"),
+    "pseudo-cifar10": _pseudo(
+        "cifar10",
+        "https://github.com/yaircarmon/semisup-adv links to ti_500K_pseudo_labeled.pickle.",
+        "ti_500K_pseudo_labeled",
+    ),
+    "pseudo-cifar100": _pseudo("cifar100", "Label a pool of your own with a CIFAR-100 model."),
+    "planted": _generated("4 shapes with a planted texture, 16 px"),
+    "planted-ood": _generated("other shapes with the same textures, 16 px"),
+    "noise": _generated("uniform noise, made at the target's size"),
+    "blank": _generated("flat colours"),
+}
+
+
+def find(name: str) -> Path | None:
+    """The file or folder of that name, with any extension, in the data or download folder."""
+    for stem in (name, *CATALOGUE[name].aliases):
+        for folder in (data_folder(), download_folder()):
+            for path in sorted(folder.iterdir()) if folder.is_dir() else ():
+                if path.name.lower().partition(".")[0] == stem.lower():
+                    return path
+    return None
+
+
+def availability(name: str) -> Availability:
+    """Whether a catalogue entry is here, and how to get it. Uses no network and decodes nothing."""
+    entry = CATALOGUE[name]
+    how = entry.how or "Put it in the data folder as {place}, with any extension."
+    present = entry.generated or find(name) is not None
+    return Availability(present, False, how.format(place=data_folder() / name))

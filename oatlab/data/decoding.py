@@ -1,0 +1,144 @@
+"""From the bytes of an image file, as people really have them, to upright RGB pixels."""
+
+import contextlib
+import io
+import os
+import statistics
+import warnings
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import IO, TypeVar
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from oatlab.data.fitting import centre_box
+from oatlab.data.limits import MAX_PIXELS
+
+Key = TypeVar("Key")
+
+# Pillow reads more, but for some formats (EPS) it does so by running another program.
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
+EXTENSIONS = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp")
+EXTENSIONS += (".ppm", ".pgm", ".avif", ".heic", ".heif")
+_ORIENTATION = 0x0112
+_LARGEST_KEPT, _DEFAULT_SIZE = 256, 64
+
+
+def open_image(file: IO[bytes]) -> Image.Image:
+    """Read the header only. The format comes from the content, whatever the extension says."""
+    Image.init()
+    image = Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])
+    if image.width * image.height > MAX_PIXELS:
+        raise ValueError(
+            f"{image.width:,}×{image.height:,} is over the limit of {MAX_PIXELS:,} pixels"
+        )
+    return image
+
+
+def upright_size(image: Image.Image) -> tuple[int, int]:
+    """(height, width) once the EXIF rotation is applied."""
+    # Asking a PNG for EXIF data that it does not have decodes it whole.
+    turned = "exif" in image.info and image.getexif().get(_ORIENTATION) in (5, 6, 7, 8)
+    return (image.width, image.height) if turned else (image.height, image.width)
+
+
+def choose_size(sizes: Counter[tuple[int, int]], notes: list[str]) -> tuple[int, int]:
+    """The size that most images have, if it is small; otherwise a square of at most 64 px."""
+    if not sizes:
+        return _DEFAULT_SIZE, _DEFAULT_SIZE
+    size, count = sizes.most_common(1)[0]
+    if 2 * count <= sizes.total() or max(size) > _LARGEST_KEPT:
+        side = min(_DEFAULT_SIZE, statistics.median_low(map(min, sizes.elements())))
+        size = side, side
+    if changed := sizes.total() - sizes[size]:
+        notes.append(
+            f"{changed:,} of {sizes.total():,} images were scaled and cropped to "
+            f"{size[1]}×{size[0]}. Give a size to choose another."
+        )
+    return size
+
+
+def to_rgb(image: Image.Image) -> Image.Image:
+    ImageOps.exif_transpose(image, in_place=True)
+    if image.mode.startswith(("I", "F")):
+        # Pillow's own conversion clips 16-bit grey at 255, which turns a picture white.
+        values = np.nan_to_num(np.asarray(image, dtype=np.float32))
+        top = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
+        image = Image.fromarray((values * (255 / top)).round().clip(0, 255).astype(np.uint8))
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def scaled(image: Image.Image, size: tuple[int, int], squash: bool = False) -> np.ndarray:
+    """An RGB image as a 1×3×H×W array of the given (height, width)."""
+    height, width = size
+    if image.size != (width, height):
+        image = image if squash else image.crop(centre_box(*image.size, width / height))
+        image = image.resize((width, height), Image.Resampling.BILINEAR)
+    return np.asarray(image).transpose(2, 0, 1)[None]
+
+
+def decode_all(
+    files: Iterable[tuple[Key, bytes | str]],
+    size: tuple[int, int],
+    convert: Callable[[Key, Image.Image], np.ndarray],
+) -> Iterator[tuple[Key, np.ndarray | str]]:
+    """Decode on every core, in order, a few files at a time. A str is why a file failed.
+
+    Threads suffice, because Pillow releases the interpreter while it decodes and resizes.
+    """
+
+    def decode(key: Key, data: bytes | str) -> np.ndarray | str:
+        if isinstance(data, str):
+            return data
+        try:
+            image = open_image(io.BytesIO(data))
+            # A JPEG can be decoded at a fraction of its size, for a fraction of the work.
+            image.draft(None, (4 * max(size), 4 * max(size)))
+            return convert(key, to_rgb(image))
+        except UnidentifiedImageError:
+            if data[4:12] in (b"ftypheic", b"ftypmif1"):
+                return "HEIC is not read; export it as JPEG"
+            return "not an image" if data else "an empty file"
+        except Exception as error:  # Pillow's decoders raise many kinds
+            return str(error) or type(error).__name__
+
+    def decode_batch(batch: list[tuple[Key, bytes | str]]) -> list[tuple[Key, np.ndarray | str]]:
+        return [(key, decode(key, data)) for key, data in batch]
+
+    workers = min(16, os.cpu_count() or 1)
+    pending: deque[Future] = deque()
+    with own_limits(), ThreadPoolExecutor(workers) as pool:
+        for batch in _batches(files):
+            pending.append(pool.submit(decode_batch, batch))
+            if len(pending) > 2 * workers:
+                yield from pending.popleft().result()
+        for future in pending:
+            yield from future.result()
+
+
+@contextlib.contextmanager
+def own_limits() -> Iterator[None]:
+    """Put MAX_PIXELS in place of Pillow's limit, which is below a modern phone's photographs."""
+    before, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MAX_PIXELS
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="PIL")  # such as "corrupt EXIF data"
+            yield
+    finally:
+        Image.MAX_IMAGE_PIXELS = before
+
+
+def _batches(files: Iterable[tuple[Key, bytes | str]]) -> Iterator[list[tuple[Key, bytes | str]]]:
+    batch, weight = [], 0
+    for key, data in files:
+        batch.append((key, data))
+        weight += len(data)
+        if len(batch) == 64 or weight > 2**21:
+            yield batch
+            batch, weight = [], 0
+    yield batch

@@ -1,0 +1,79 @@
+"""Bringing images to another size and number of channels, without loading them all."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+
+from oatlab.data.cache import cached
+from oatlab.data.progress import progress
+from oatlab.data.sets import ImageSet, Shape, chunks, content_key
+from oatlab.data.store import Draft
+from oatlab.messages import UserError
+
+_IN_MEMORY = 64 * 2**20  # bytes; a job that is larger than this goes to the cache on disk
+_LUMA = torch.tensor([0.299, 0.587, 0.114]).view(1, 3, 1, 1)
+
+
+@dataclass(frozen=True)
+class Options:
+    """How a source is to be read. Part of its cache key."""
+
+    size: int | None = None  # None: the images' own size, where that is small and shared
+    squash: bool = False  # change the aspect ratio, rather than crop to the centre
+    within: str = ""  # read only this folder of an archive, if it has one of that name
+    tables: bool = True  # look for a CSV of labels
+    table: str = ""  # the CSV to use, when the user named it
+
+
+def fit(images: ImageSet, shape: tuple[int, ...]) -> ImageSet:
+    """Crop to the centre at the aspect ratio of `shape` (C, H, W), and resize bilinearly."""
+    if len(shape) != 3 or shape[0] not in (1, 3) or min(shape) < 1:
+        raise UserError(f"A shape is (channels, height, width) with 1 or 3 channels, not {shape}.")
+    return select(images, None, (shape[0], shape[1], shape[2]))
+
+
+def select(images: ImageSet, index: torch.Tensor | None, shape: Shape) -> ImageSet:
+    """The images at `index` (all, for None) fitted to `shape`: mapped from the cache if large."""
+    if index is None and images.shape == shape:
+        return images
+    rows = torch.arange(len(images)) if index is None else index
+    labels = None if images.labels is None else images.labels[rows]
+    larger = max(shape, images.shape, key=math.prod)
+    parts = (resize(images.images[rows[part]], shape) for part in chunks(len(rows), larger))
+    if len(rows) * math.prod(larger) <= _IN_MEMORY:
+        return ImageSet(torch.cat([torch.empty((0, *shape), dtype=torch.uint8), *parts]), labels)
+
+    def build(draft: Draft) -> None:
+        split = draft.split("train", shape, expected=len(rows))
+        split.labels = None if labels is None else labels.numpy()
+        with progress("Fitting", len(rows)) as bar:
+            for part in parts:
+                draft.append("train", part.numpy())
+                bar.update(len(part))
+
+    key = ("select", content_key(images), rows.numpy().tobytes(), shape)
+    return cached(key, "", build)[0].train
+
+
+def resize(images: torch.Tensor, shape: tuple[int, ...], squash: bool = False) -> torch.Tensor:
+    """Fit one uint8 batch."""
+    channels, height, width = shape
+    if images.shape[2:] != (height, width):
+        if not squash:
+            left, top, right, bottom = centre_box(images.shape[3], images.shape[2], width / height)
+            images = images[:, :, top:bottom, left:right]
+        scaled = F.interpolate(images.float(), (height, width), mode="bilinear", antialias=True)
+        images = scaled.round().to(torch.uint8)
+    if (images.shape[1], channels) == (3, 1):
+        images = (images * _LUMA).sum(1, keepdim=True).round().to(torch.uint8)
+    return images.expand(-1, channels, -1, -1).contiguous()
+
+
+def centre_box(width: int, height: int, aspect: float) -> tuple[int, int, int, int]:
+    """(left, top, right, bottom) of the largest central box that is `aspect` as wide as high."""
+    wide = max(1, min(width, round(height * aspect)))
+    high = max(1, min(height, round(width / aspect)))
+    left, top = (width - wide) // 2, (height - high) // 2
+    return left, top, left + wide, top + high

@@ -1,0 +1,167 @@
+"""A prepared set on disk: a folder of .npy files and a manifest, memory-mapped when opened.
+
+The cache keeps its entries in this format, and the data scripts write it.
+"""
+
+import contextlib
+import json
+import math
+import os
+import shutil
+import uuid
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import torch
+
+from oatlab.data.sets import Dataset, ImageSet, chunks
+from oatlab.messages import UserError
+
+FORMAT = 1
+MANIFEST = "oatlab-set.json"
+_HEADER = 128  # bytes; fixed, so that the count can be filled in after the last image
+
+
+class ImageFile:
+    """An .npy file of uint8 images that is written a few images at a time."""
+
+    def __init__(self, file: BinaryIO, shape: tuple[int, ...]) -> None:
+        self.file, self.shape, self.count = file, tuple(map(int, shape)), 0
+        self.labels: np.ndarray | None = None
+        self._row = math.prod(self.shape)
+
+    def put(self, index: int, images: np.ndarray) -> None:
+        assert images.dtype == np.uint8 and images.shape[1:] == self.shape
+        self.file.seek(_HEADER + index * self._row)
+        self.file.write(images.tobytes())
+        self.count = max(self.count, index + len(images))
+
+    def keep(self, mask: np.ndarray) -> None:
+        """Close the gaps left by images that turned out to be unreadable."""
+        if mask.all():
+            return
+        written, self.count = self.count, 0
+        for part in chunks(written, self.shape):
+            self.file.seek(_HEADER + part.start * self._row)
+            rows = np.frombuffer(self.file.read((part.stop - part.start) * self._row), np.uint8)
+            self.put(self.count, rows.reshape(-1, *self.shape)[mask[part]])
+
+    def finish(self) -> None:
+        fields = {"descr": "|u1", "fortran_order": False, "shape": (self.count, *self.shape)}
+        text = repr(fields).ljust(_HEADER - 11) + "\n"
+        self.file.seek(0)
+        self.file.write(b"\x93NUMPY\x01\x00" + len(text).to_bytes(2, "little") + text.encode())
+        self.file.truncate(_HEADER + self.count * self._row)
+        self.file.flush()
+        os.fsync(self.file.fileno())
+
+
+class Draft:
+    """A prepared set in the making. Readers fill it in."""
+
+    def __init__(self, folder: Path, files: contextlib.ExitStack) -> None:
+        self.folder, self._files = folder, files
+        self.splits: dict[str, ImageFile] = {}
+        self.classes: Sequence[str] = ()
+        self.skipped: list[str] = []
+        self.notes: list[str] = []  # announced at every load
+
+    def split(self, name: str, shape: tuple[int, ...], expected: int = 0) -> ImageFile:
+        """The file of split "train" or "test". With `expected` images, a full disk shows now."""
+        if name not in self.splits:
+            needed, free = expected * math.prod(shape), shutil.disk_usage(self.folder).free
+            if needed > free:
+                raise UserError(
+                    f"{expected:,} images of {shape[1]}×{shape[2]} take {needed / 1e9:,.1f} GB, "
+                    f"and {self.folder.parent} has {free / 1e9:,.1f} GB free. Choose a smaller "
+                    "size, or another disk (OATLAB_CACHE moves the cache)."
+                )
+            file = self._files.enter_context((self.folder / f"{name}.npy").open("w+b"))
+            self.splits[name] = ImageFile(file, shape)
+        return self.splits[name]
+
+    def append(self, name: str, images: np.ndarray) -> None:
+        split = self.split(name, images.shape[1:])
+        split.put(split.count, images)
+
+    def finish(self) -> None:
+        if "train" not in self.splits or not self.splits["train"].count:
+            reason = f" The first one skipped: {self.skipped[0]}." if self.skipped else ""
+            raise UserError(f"There is no readable training image.{reason}")
+        kept = {name: split for name, split in self.splits.items() if split.count}
+        if len({split.shape for split in kept.values()}) > 1:
+            raise UserError("The training and test images differ in shape. Give a size.")
+        for name, split in kept.items():
+            split.finish()
+            if split.labels is not None:
+                assert len(split.labels) == split.count
+                np.save(self.folder / f"{name}-labels.npy", split.labels.astype(np.int64))
+        manifest = {
+            "format": FORMAT,
+            "id": uuid.uuid4().hex,
+            "labelled": {name: split.labels is not None for name, split in kept.items()},
+            "classes": list(self.classes),
+            "skipped": self.skipped,
+            "notes": self.notes,
+        }
+        (self.folder / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
+
+
+@contextlib.contextmanager
+def writing(folder: Path) -> Iterator[Draft]:
+    """Fill a hidden folder, then rename it: a reader sees a whole set or none."""
+    if folder.exists():
+        raise UserError(f"{folder} exists already. Delete it, or choose another place.")
+    partial = folder.with_name(f".{folder.name}.{uuid.uuid4().hex[:8]}.partial")
+    partial.mkdir(parents=True)
+    try:
+        with contextlib.ExitStack() as files:
+            draft = Draft(partial, files)
+            yield draft
+            draft.finish()
+        partial.rename(folder)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def open_set(folder: Path) -> tuple[Dataset, list[str]]:
+    """Map a prepared set, and return it with its notes."""
+    try:
+        manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
+        if manifest["format"] != FORMAT:
+            raise ValueError(f"it has format {manifest['format']}, and this oatlab reads {FORMAT}")
+        train, test = (_open_split(folder, name, manifest) for name in ("train", "test"))
+        assert train is not None
+        skipped = tuple(manifest["skipped"])
+        return Dataset(train, test, manifest["classes"], skipped=skipped), manifest["notes"]
+    except (OSError, EOFError, ValueError, KeyError, TypeError, AssertionError) as error:
+        raise UserError(f"{folder} cannot be opened ({error}). Build or copy it again.") from None
+
+
+def map_array(path: Path, shape: tuple[int, ...] | None = None) -> torch.Tensor:
+    """Map an .npy file, or raw bytes of the given shape. Writing to the tensor spares the file."""
+
+    def mapped(mode: Any) -> torch.Tensor:
+        if shape is None:
+            return torch.from_numpy(np.load(path, mmap_mode=mode))
+        return torch.from_numpy(np.memmap(path, np.uint8, mode, shape=shape))
+
+    try:
+        return mapped("c")
+    except OSError:
+        # The system refuses copy-on-write for a file that is larger than its memory.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", message=".*not writ(e)?able")
+            return mapped("r")
+
+
+def _open_split(folder: Path, name: str, manifest: dict[str, Any]) -> ImageSet | None:
+    if name not in manifest["labelled"]:
+        return None
+    labels = np.load(folder / f"{name}-labels.npy") if manifest["labelled"][name] else None
+    images = ImageSet(map_array(folder / f"{name}.npy"), labels)
+    images._origin = f"{manifest['id']}/{name}"
+    return images
