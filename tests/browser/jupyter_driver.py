@@ -37,8 +37,14 @@ def wait_until(condition, what, timeout=60):
     return result
 
 
+def server_url(runtime):
+    for path in runtime.glob("jpserver-*.json"):
+        with contextlib.suppress(ValueError):  # still being written
+            return json.loads(path.read_text(encoding="utf-8"))["url"]
+
+
 class Lab:
-    """A JupyterLab server in `home`, whose kernels and widgets come from the environment `prefix`."""
+    """A JupyterLab server in `home`, with the kernel and widgets of the environment `prefix`."""
 
     def __init__(self, browser, home, prefix=None):
         self.browser, self.folder, self.notebooks = browser, home / "work", []
@@ -92,9 +98,7 @@ class Lab:
 
     def _address(self, runtime):
         assert self.server.poll() is None, self.log.read_text(encoding="utf-8")
-        for path in runtime.glob("jpserver-*.json"):
-            with contextlib.suppress(ValueError):  # still being written
-                return json.loads(path.read_text(encoding="utf-8"))["url"]
+        return server_url(runtime)
 
     def api(self, path, method="GET"):
         headers = {"Authorization": f"token {self.token}"}
@@ -163,7 +167,8 @@ class Notebook:
         self.page.wait_for_function(
             """() => { const kernel = window.jupyterapp?.shell.currentWidget?.sessionContext
                          ?.session?.kernel
-                       return kernel?.status === 'idle' && kernel.connectionStatus === 'connected' }"""
+                       return kernel?.status === 'idle'
+                         && kernel.connectionStatus === 'connected' }"""
         )
 
     def wait_finished(self, timeout=120):
