@@ -1,0 +1,63 @@
+"""`oatlab train`"""
+
+import argparse
+import hashlib
+import re
+from pathlib import Path
+
+from oatlab.cli import flags
+from oatlab.data import load
+from oatlab.data.catalogue import CATALOGUE
+from oatlab.evaluation.accuracy import plan_attacks
+from oatlab.evaluation.report import table
+from oatlab.messages import announce
+from oatlab.training import Config, Run, distributed
+from oatlab.training.config import FREE_ON_RESUME
+from oatlab.training.results import record
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--target", required=True, help="a catalogue name or a path")
+    parser.add_argument("--ood", help="the OOD set; without it, the baseline is trained")
+    parser.add_argument("--unlabelled", help="in-distribution images to pseudo-label")
+    parser.add_argument("--out", type=Path, help="the run's folder (default: one under runs/)")
+    parser.add_argument(
+        "--attacks", type=flags.names, default=["pgd20", "cw20"], help="for the final test"
+    )
+    parser.add_argument("--test-size", type=flags.count, help="test images to use (default: all)")
+    flags.add_config_flags(parser, "settings of the run")
+
+
+def run(args: argparse.Namespace) -> None:
+    config = Config(**flags.config_flags(args))
+    plan_attacks(args.attacks, config.eps)  # a misspelt attack should not wait for the training
+    sources = [_reloadable(name) for name in (args.target, args.ood, args.unlabelled)]
+    target = load(args.target)
+    ood, unlabelled = (None if name is None else load(name) for name in (args.ood, args.unlabelled))
+    out = args.out or _default_folder(config, sources)
+    training = Run(config, target, ood, unlabelled=unlabelled, out=out)
+    if distributed.rank() == 0:
+        announce(f"Training on {training.device}, into {out}. The same command resumes it.")
+    training.train()
+    if distributed.rank() > 0:
+        return
+    result = record(training, args.attacks, size=args.test_size, target=sources[0])
+    chosen_on = "the test set" if config.selection == "paper" else "validation data"
+    size = result["test"]["size"]
+    announce(f"Last checkpoint, step {result['step']:,}. {table(result['accuracy'], size)}")
+    announce(
+        f"Best on {chosen_on}, step {result['best_step']:,}. {table(result['best_accuracy'], size)}"
+    )
+
+
+def _reloadable(name: str | None) -> str | None:
+    """A path is made absolute, so that `oatlab evaluate` finds it from any folder."""
+    return name if name is None or name in CATALOGUE else str(Path(name).expanduser().resolve())
+
+
+def _default_folder(config: Config, sources: list[str | None]) -> Path:
+    """The same command gets the same folder, and so resumes; any other gets its own."""
+    defining = config.replace(**{name: getattr(Config, name) for name in FREE_ON_RESUME})
+    digest = hashlib.sha256(repr((defining, sources)).encode()).hexdigest()[:6]
+    stems = [re.sub(r"\W+", "-", Path(name).stem)[:24] for name in sources if name]
+    return Path("runs") / "_".join([*stems, config.method, f"seed{config.seed}", digest])

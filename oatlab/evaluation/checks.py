@@ -1,0 +1,77 @@
+"""Signs that a robust accuracy is too good to be true (after Athalye et al., 2018)."""
+
+import torch
+from torch import Tensor, nn
+
+from oatlab import seeds, tuning
+from oatlab.attacks import Attack, cross_entropy, input_gradient
+from oatlab.data import ImageSet
+from oatlab.evaluation.batches import batches
+from oatlab.evaluation.threats import Threat, withstands
+
+PROBES = 32
+CURE = "The PGD figure cannot be trusted: check it with AutoAttack (aa), or a transfer attack."
+
+
+def doubts(model: nn.Module, images: ImageSet, correct: dict[str, Tensor]) -> list[str]:
+    """Reasons to distrust an evaluation, found by probing a few images that PGD did not break."""
+    shares = {name: flags.float().mean().item() for name, flags in correct.items()}
+    found = _compare_attacks(shares, len(images))
+    pgd = [flags for name, flags in correct.items() if name.startswith("pg")]
+    unbroken = (torch.stack(pgd).all(0) if pgd else correct["worst"]).nonzero().squeeze(1)
+    if len(unbroken) <= 0.02 * len(images):
+        return found  # a figure near 0 flatters no model
+    unbroken = unbroken[torch.randperm(len(unbroken), generator=seeds.generator("probes"))]
+    probes = images[unbroken[:PROBES]]
+    assert probes.labels is not None
+    rows, x = next(batches(model, probes))
+    with tuning.attack_view(model) as network:
+        cause = _probe(network, x, probes.labels[rows].to(x.device))
+    return [*found, f"{cause} {CURE}"] if cause else found
+
+
+def _probe(network: tuning.Network, x: Tensor, y: Tensor) -> str | None:
+    logits, gradient = input_gradient(network, x, y, cross_entropy)
+    again, _ = input_gradient(network, x, y, cross_entropy)
+    if not torch.allclose(logits, again, rtol=1e-2, atol=1e-3):
+        return "The model answers at random even in eval mode, so one gradient is a poor guide."
+    if logits.min() >= 0 and torch.allclose(logits.sum(1), logits.new_ones(1), atol=1e-3):
+        return "The model returns probabilities, not logits; a second softmax flattens the loss."
+    if (logits.float().softmax(1).amax(1) == 1).float().mean() > 0.5:
+        return "The softmax is saturated on the unbroken images, so their gradient is rounded away."
+    if (gradient.nan_to_num().flatten(1) == 0).all(1).float().mean() > 0.1:
+        return "The model hides its gradient: it is zero or NaN on images that PGD did not break."
+    # With ε = 1 an image may become any other, so a working attack breaks every one.
+    unbounded = Threat(Attack(eps=1.0, steps=20, step_size=0.1), "cw", random_start=False)
+    standing = torch.ones_like(y, dtype=torch.bool)
+    standing = withstands(network, x, y, unbounded, standing, seeds.generator(), lambda: None)
+    if standing.float().mean() > 0.5:
+        return (
+            "Even an attack with no limit on ε fails: the gradient points the wrong way, or the "
+            "model gives one answer to everything."
+        )
+    return None
+
+
+def _compare_attacks(accuracy: dict[str, float], size: int) -> list[str]:
+    pgd = min((value for name, value in accuracy.items() if name.startswith("pg")), default=0)
+    found = []
+    if pgd > accuracy.get("fgsm", 1) + max(0.02, 3 / size):
+        found.append(f"One step (FGSM) is stronger than many, a sign of a rough loss. {CURE}")
+    if pgd > accuracy["worst"] + max(0.15, 3 / size):
+        found.append(
+            f"PGD leaves {pgd:.1%} standing, but all the attacks leave {accuracy['worst']:.1%}."
+            " The PGD figure cannot be trusted: report the worst case."
+        )
+    return found
+
+
+def collapse(fgsm: float, robust: float) -> str | None:
+    """The mark of catastrophic overfitting (Wong et al., 2020), given two accuracies."""
+    if fgsm - robust < 0.15 or robust > fgsm / 3:
+        return None
+    return (
+        f"One-step adversarial training has collapsed (catastrophic overfitting): FGSM leaves "
+        f"{fgsm:.0%} standing but PGD only {robust:.0%}. Use the best checkpoint, or train again "
+        'with attack="nfgsm" or more attack_steps.'
+    )

@@ -1,0 +1,83 @@
+"""The attacks that an evaluation can name, and which images withstand one."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from oatlab import tuning
+from oatlab.attacks import LOSSES, Attack, default_step_size, input_gradient
+from oatlab.messages import UserError
+
+
+@dataclass(frozen=True)
+class Threat:
+    attack: Attack
+    loss: str = "ce"
+    restarts: int = 1
+    random_start: bool = True
+
+
+# Figure 1(b). PG_RST is Carmon et al.'s; the other two follow the code of TRADES and of Madry.
+FIXED = {
+    "pg-trades": Threat(Attack(0.031, 20, 0.003), random_start=False),
+    "pg-madry": Threat(Attack(8 / 255, 20, 2 / 255)),
+    "pg-rst": Threat(Attack(0.031, 40, 0.01), restarts=5),
+}
+
+
+def parse(name: str, eps: float, step_size: float | None, restarts: int) -> Threat:
+    if name in FIXED:
+        return FIXED[name]
+    if name == "fgsm":
+        return Threat(Attack(eps, 1, eps), random_start=False)
+    if found := re.fullmatch(r"(pgd|cw)([1-9]\d*)", name):
+        steps = int(found[2])
+        step_size = default_step_size(eps, steps) if step_size is None else step_size
+        return Threat(Attack(eps, steps, step_size), "cw" if found[1] == "cw" else "ce", restarts)
+    raise UserError(
+        f"There is no attack {name!r}. Use fgsm, pgdT or cwT with a number of steps T (pgd20, "
+        f"cw100), aa, {', '.join(FIXED)}."
+    )
+
+
+def withstands(
+    network: tuning.Network,
+    images: Tensor,
+    labels: Tensor,
+    threat: Threat,
+    standing: Tensor,
+    generator: torch.Generator,
+    between: Callable[[], object],
+) -> Tensor:
+    """Which of the `standing` images are classified correctly at every iterate of every restart."""
+    attack = threat.attack
+    standing = standing.clone()
+    for _ in range(threat.restarts if attack.eps else 0):
+        # Drawn for all the images, so that an image's start does not depend on the others' fate.
+        start = attack.draw_start(images, generator) if threat.random_start else 0
+        low, high = attack.bounds(images)
+        x, y = (images + start).clamp_(low, high), labels
+        rows = torch.arange(len(images), device=images.device)
+        for step in range(attack.steps + 1):
+            between()
+            if tuning.enabled() and not (keep := standing[rows]).all():
+                # A broken image stays broken, so there is no need to attack it further.
+                rows, x, y, low, high = (each[keep] for each in (rows, x, y, low, high))
+                if len(rows) == 0:
+                    return standing
+            if step < attack.steps:
+                logits, gradient = input_gradient(network, x, y, LOSSES[threat.loss])
+                x = attack.step(x, gradient, low, high)
+            else:
+                with torch.no_grad():
+                    logits = network(x)
+            standing[rows] &= is_correct(logits, y)
+    return standing
+
+
+def is_correct(logits: Tensor, labels: Tensor) -> Tensor:
+    # argmax would name class 0 for a row of NaNs.
+    return (logits.argmax(1) == labels) & ~logits.isnan().any(1)

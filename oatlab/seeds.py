@@ -1,0 +1,39 @@
+"""Randomness that depends only on a key such as (seed, purpose, step), and on no earlier draw."""
+
+import contextlib
+import hashlib
+from collections.abc import Iterator
+
+import torch
+
+CPU = torch.device("cpu")
+
+
+def derive(*key: int | str) -> int:
+    digest = hashlib.blake2b("/".join(map(str, key)).encode(), digest_size=8).digest()
+    return int.from_bytes(digest, "little") >> 1
+
+
+def generator(*key: int | str, device: torch.device = CPU) -> torch.Generator:
+    # MPS draws on the CPU: its own generator lacks some distributions in older releases.
+    return torch.Generator(device if device.type == "cuda" else CPU).manual_seed(derive(*key))
+
+
+@contextlib.contextmanager
+def seeded(*key: int | str, device: torch.device = CPU) -> Iterator[None]:
+    """Seed torch's global generator for code that takes no other, then put it back.
+
+    Weight initialisation, dropout and a user's own objective all draw from it.
+    """
+    generators = [torch.default_generator]
+    if device.type == "cuda":
+        index = torch.cuda.current_device() if device.index is None else device.index
+        generators.append(torch.cuda.default_generators[index])
+    states = [each.get_state() for each in generators]
+    try:
+        for each in generators:
+            each.manual_seed(derive(*key))
+        yield
+    finally:
+        for each, state in zip(generators, states, strict=True):
+            each.set_state(state)

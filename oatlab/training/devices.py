@@ -1,0 +1,61 @@
+"""Choosing the device and the precision, and explaining a lack of memory."""
+
+import contextlib
+import platform
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+
+from oatlab.messages import UserError
+
+
+def choose_device(name: str = "auto", local_rank: int = 0) -> torch.device:
+    """CUDA if there is one, else Apple's MPS, else the CPU."""
+    has_mps = torch.backends.mps.is_available()
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "mps" if has_mps else "cpu"
+    if name == "cpu" or (name == "mps" and has_mps):
+        return torch.device(name)
+    if found := re.fullmatch(r"cuda(?::(\d+))?", name):
+        index = int(found[1] or local_rank)
+        if torch.cuda.is_available() and index < torch.cuda.device_count():
+            return torch.device("cuda", index)
+    raise UserError(
+        f"PyTorch sees no device {name!r} here. Use auto or cpu; `oatlab doctor` lists others."
+    )
+
+
+def choose_precision(name: str, device: torch.device) -> torch.dtype | None:
+    """The type for mixed precision, or None for plain fp32."""
+    if name == "auto" and device.type == "cuda":
+        # A T4 (capability 7.5) claims bf16 but emulates it, slowly.
+        name = "bf16" if torch.cuda.get_device_capability(device)[0] >= 8 else "fp16"
+    return {"bf16": torch.bfloat16, "fp16": torch.float16}.get(name)
+
+
+@contextlib.contextmanager
+def memory_advice(accumulate: int) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if not re.search("out of memory|can't allocate memory|not enough memory", str(error)):
+            raise
+        raise UserError(
+            f"The device ran out of memory. Set accumulate={2 * accumulate} (--accumulate) to "
+            "take the same batch in smaller parts, or choose a smaller model. In a notebook, "
+            "restarting the kernel frees what earlier runs hold."
+        ) from error
+
+
+def describe(device: torch.device) -> str:
+    """The hardware, in words, for a result's record."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    name = platform.processor() or platform.machine()
+    with contextlib.suppress(OSError):  # only Linux has this file
+        text = Path("/proc/cpuinfo").read_text(encoding="utf-8")
+        name = found[1] if (found := re.search(r"model name\s*: (.+)", text)) else name
+    threads = "MPS" if device.type == "mps" else f"{torch.get_num_threads()} thread(s)"
+    return f"{name}, {threads}, {platform.system()}"

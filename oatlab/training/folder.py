@@ -1,0 +1,118 @@
+"""A run's folder: one writer, and checkpoints that a crash cannot damage."""
+
+import json
+import weakref
+from pathlib import Path
+from typing import Any
+
+import filelock
+import torch
+
+from oatlab.files import atomic_write
+from oatlab.messages import UserError, warn
+from oatlab.models.weights import read_tensors
+from oatlab.training.config import FREE_ON_RESUME, Config
+
+CHECKPOINT_FORMAT = 1
+
+# A notebook cell that is run again makes a second Run on the same folder. It takes over.
+_writers: "weakref.WeakValueDictionary[Path, RunFolder]" = weakref.WeakValueDictionary()
+
+
+class RunFolder:
+    def __init__(self, path: str | Path, identity: dict[str, Any]) -> None:
+        """`identity` holds the settings and data fingerprints that a resumed run must share."""
+        self.path, self.identity = Path(path).expanduser().resolve(), identity
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            earlier = _writers.get(self.path)
+            still_there = earlier is not None and (self.path / ".lock").exists()
+            self._lock: Any = earlier._lock if earlier and still_there else _acquire(self.path)
+        except OSError as error:
+            raise UserError(
+                f"Cannot write a run to {path} ({error.strerror}). Choose another folder."
+            ) from error
+
+    def open(self) -> dict[str, Any] | None:
+        """Become the folder's writer, and return its checkpoint if it has one."""
+        file = self.path / "checkpoint.pt"
+        state = read_checkpoint(file) if file.exists() else None
+        if state is not None:
+            check_same_run(self.path, state["identity"], self.identity)
+        elif any((self.path / name).exists() for name in ("model.pt", "best.pt", "result.json")):
+            raise UserError(
+                f"{self.path} holds a model or a result but no checkpoint, and a new run would "
+                "overwrite it. Choose another folder."
+            )
+        for leftover in self.path.glob(".*.partial"):
+            leftover.unlink()
+        _writers[self.path] = self
+        return state
+
+    def save(self, state: dict[str, Any]) -> None:
+        self.write(
+            "checkpoint.pt", {"format": CHECKPOINT_FORMAT, "identity": self.identity, **state}
+        )
+
+    def write(self, name: str, content: dict[str, Any]) -> None:
+        if _writers.get(self.path) is not self:
+            raise UserError(f"A newer Run has taken over {self.path}. Go on with that one.")
+        try:
+            with atomic_write(self.path / name) as file:
+                torch.save(content, file)
+        except (OSError, RuntimeError) as error:  # torch reports a failed write as either
+            raise UserError(
+                f"Could not write {self.path / name}; the disk may be full. The last checkpoint is "
+                f"whole: free some space and go on. ({error})"
+            ) from error
+
+
+def read_checkpoint(file: Path) -> dict[str, Any]:
+    state = read_tensors(file)
+    check_format(file, state, CHECKPOINT_FORMAT)
+    return state
+
+
+def check_format(file: Path, content: Any, newest: int) -> None:
+    version = content.get("format") if isinstance(content, dict) else None
+    if not isinstance(version, int):
+        raise UserError(f"{file} was not written by oatlab. Choose another folder.")
+    if version > newest:
+        raise UserError(f"{file} has format {version}, from a newer oatlab. Update the kit.")
+
+
+def check_same_run(path: Path, stored: dict[str, Any], wanted: dict[str, Any]) -> None:
+    # Config fills in any setting that was added after the run was stored.
+    was, now = Config(**stored["config"]), Config(**wanted["config"])
+    differences = [
+        f"{name} was {json.dumps(getattr(was, name))} and is now {json.dumps(getattr(now, name))}"
+        for name in vars(now)
+        if name not in FREE_ON_RESUME and getattr(was, name) != getattr(now, name)
+    ]
+    for name, value in wanted["inputs"].items():
+        if stored["inputs"].get(name) != value:
+            before = stored["inputs"].get(name)
+            differences.append(
+                f"the {name} was {before or 'absent'} and is now {value or 'absent'}"
+            )
+    if differences:
+        raise UserError(
+            f"{path} holds a different run: {'; '.join(differences)}. Restore that to resume it, "
+            "or choose another folder."
+        )
+
+
+def _acquire(path: Path) -> filelock.BaseFileLock | None:
+    """The system drops this lock when its process dies, and Python when no Run refers to it."""
+    lock = filelock.FileLock(path / ".lock", thread_local=False)
+    try:
+        lock.acquire(timeout=0)
+    except filelock.Timeout:
+        raise UserError(
+            f"Another process is writing the run in {path}. Stop it (or its notebook's kernel), or "
+            "choose another folder."
+        ) from None
+    except NotImplementedError:
+        warn(f"{path} is on a file system without locks. Do not start this run twice.")
+        return None
+    return lock

@@ -1,0 +1,107 @@
+"""Checking what a `Run` is given, and bringing it into the form that the step needs."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import nn
+
+from oatlab import models, seeds, tuning
+from oatlab.data import Dataset, ImageSet, as_ood, fit
+from oatlab.evaluation.accuracy import sample
+from oatlab.evaluation.batches import predict
+from oatlab.messages import UserError, announce
+from oatlab.training.config import Config
+
+ModelSource = nn.Module | Callable[[], nn.Module] | None
+
+
+def check_types(config: Any, target: Any, ood: Any, unlabelled: Any) -> None:
+    if not isinstance(config, Config):
+        raise UserError("A Run starts with its settings: Run(oatlab.Config(), target, ood).")
+    if not isinstance(target, Dataset):
+        raise UserError(f"The target must be a data set, not {target!r:.60}. Use oatlab.load(...).")
+    for name, value in (("ood", ood), ("unlabelled", unlabelled)):
+        if not isinstance(value, Dataset | ImageSet | None):
+            raise UserError(f"{name} must be a data set, not {value!r:.60}. Use oatlab.load(...).")
+
+
+def make_model(config: Config, source: ModelSource, target: Dataset, device: torch.device) -> Any:
+    """The run's network. A user's own is trained in place; a function is called under the seed."""
+    classes, shape = len(target.classes), target.train.shape
+    with seeds.seeded(config.seed, "weights"):
+        if source is None:
+            model = models.build(
+                config.model, classes, shape, width=config.width, normalise=config.normalise
+            )
+        else:
+            model = source() if callable(source) and not isinstance(source, nn.Module) else source
+        if not isinstance(model, nn.Module):
+            raise UserError(
+                "model= takes a torch.nn.Module, or a function that builds one. Choose one of the "
+                "kit's by name in the Config."
+            )
+        model.to(device)
+        if source is not None:
+            _try_model(model, target)
+    if tuning.memory_format(model) == torch.channels_last:
+        model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return model.train()
+
+
+def _try_model(model: nn.Module, target: Dataset) -> None:
+    wanted = (
+        f"take images of shape {target.train.shape} and give {len(target.classes)} logits"
+    )
+    try:
+        shape = tuple(predict(model, target.train[:2]).shape[1:])
+    except RuntimeError as error:
+        raise UserError(f"The model must {wanted}, but it failed: {error}") from error
+    if shape != (len(target.classes),):
+        raise UserError(f"The model must {wanted}, but its output has shape {shape} an image.")
+
+
+def ood_images(config: Config, source: Dataset | ImageSet, target: Dataset) -> ImageSet:
+    images = as_ood(source, target)
+    # A sourced pool is ranked, best first. A set with labels may be stored class by class.
+    ranked = (source.train if isinstance(source, Dataset) else source).labels is None
+    return images[: config.ood_size] if ranked else sample(images, config.ood_size)
+
+
+def unlabelled_images(config: Config, source: Dataset | ImageSet, target: Dataset) -> ImageSet:
+    """The extra in-distribution images, with their labels only if those are the target's classes."""
+    images = source.train if isinstance(source, Dataset) else source
+    if isinstance(source, Dataset) and tuple(source.classes) != tuple(target.classes):
+        images = ImageSet(images.images)
+    if len(images) == 0:
+        raise UserError("The unlabelled set has no images. To train without it, leave it out.")
+    if images.labels is not None:
+        if int(images.labels.max()) >= len(target.classes):
+            raise UserError(
+                f"The unlabelled images have labels up to {int(images.labels.max())}, but the "
+                f"target has {len(target.classes)} classes. Pass ImageSet(them.images) to have a "
+                "model label them."
+            )
+        announce("The unlabelled images came with labels, which serve as their pseudo-labels.")
+    return fit(sample(images, config.unlabelled_size), target.train.shape)
+
+
+def identity(config: Config, model: ModelSource, objective: Any, **data: Any) -> dict[str, Any]:
+    """What makes two runs the same run."""
+    inputs = {
+        f"{name} set": f"{len(images):,} images ({images.fingerprint})" if images else None
+        for name, images in data.items()
+    }
+    return {
+        "config": dict(vars(config)),
+        "inputs": {**inputs, "own model": _describe(model), "own objective": _describe(objective)},
+    }
+
+
+def _describe(thing: Any) -> str | None:
+    if thing is None:
+        return None
+    if isinstance(thing, nn.Module):
+        return f"{type(thing).__name__} of {sum(p.numel() for p in thing.parameters()):,} weights"
+    thing = getattr(thing, "func", thing)  # a functools.partial
+    return getattr(thing, "__name__", type(thing).__name__)

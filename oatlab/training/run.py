@@ -1,0 +1,261 @@
+"""`Run`: Algorithm 1, one step at a time."""
+
+import copy
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+from tqdm import tqdm
+
+from oatlab import seeds
+from oatlab.data import Dataset, ImageSet, as_target
+from oatlab.evaluation.batches import predict
+from oatlab.messages import UserError, announce
+from oatlab.objectives import Objective
+from oatlab.training import devices, distributed, inputs, interrupts
+from oatlab.training.batches import Sampler
+from oatlab.training.config import Config, learning_rate
+from oatlab.training.folder import RunFolder
+from oatlab.training.history import History
+from oatlab.training.learner import Learner, objective_of, snapshot
+from oatlab.training.splits import split
+from oatlab.training.validation import Validator
+
+CHECKPOINT_SECONDS = 300
+
+
+class Run:
+    """A model in training. With `ood` it is OAT; without, the baseline of the same size.
+
+    `model` and `objective` replace the ones that `config` names. `unlabelled` images are
+    pseudo-labelled (Eq. 23). With `out`, the run is saved in that folder and resumes from it.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        target: Dataset,
+        ood: Dataset | ImageSet | None = None,
+        *,
+        model: inputs.ModelSource = None,
+        objective: Objective | None = None,
+        unlabelled: Dataset | ImageSet | None = None,
+        out: str | Path | None = None,
+    ) -> None:
+        inputs.check_types(config, target, ood, unlabelled)
+        self.config = config
+        self.device = devices.choose_device(config.device, distributed.local_rank())
+        distributed.join(self.device)
+        self.target = as_target(target)
+        self.ood = None if ood is None else inputs.ood_images(config, ood, self.target)
+        extra = None
+        if unlabelled is not None:
+            extra = inputs.unlabelled_images(config, unlabelled, self.target)
+        self.train_set, validation_set = split(config, self.target)
+        self.model: nn.Module = inputs.make_model(config, model, self.target, self.device)
+        self._objective = objective or objective_of(config)
+        self.identity = inputs.identity(
+            config,
+            None if model is None else self.model,
+            objective,
+            target=self.target.train,
+            OOD=self.ood,
+            unlabelled=extra,
+        )
+        self._folder = None
+        if out is not None and distributed.rank() == 0:
+            self._folder = RunFolder(out, self.identity)
+        stored = distributed.from_rank_0(self._folder.open() if self._folder else None)
+
+        if extra is not None and extra.labels is None:
+            extra = self._pseudo_label(extra, out)
+        sources = (self.train_set, self.ood, extra)
+        self._sampler = Sampler(config, sources, len(self.target.classes), self.model)
+        self._validator = Validator(config, validation_set, self.train_set, self.ood)
+        self._learner = Learner(self.model, self._objective, config)
+        self._history = History()
+        self._alpha, self._gamma = config.alpha, config.gamma
+        self.steps_done = 0
+        self._saved_at = time.monotonic()
+        if stored is not None:
+            self._restore(stored)
+            announce(f"Resuming {out} at step {self.steps_done:,}.")
+
+    def step(self) -> None:
+        """One update, and nothing else."""
+        self._stop_if_diverged()
+        if self.finished:
+            raise UserError(f"The run has taken its {self.steps_done:,} steps. Start a longer one.")
+        alpha, gamma = self._alpha, self._gamma
+        rate = learning_rate(self.config, self.steps_done)
+        key = (self.config.seed, "dropout", self.steps_done, distributed.rank())
+        with interrupts.held(), devices.memory_advice(self.config.accumulate):
+            batch = self._sampler.draw(self.steps_done, alpha, gamma)
+            with seeds.seeded(*key, device=self.device):
+                losses = self._learner.update(batch, rate)
+            self.steps_done += 1
+            self._history.add(self.steps_done, alpha, gamma, rate, losses)
+        self._stop_if_diverged()
+
+    def advance(self, between: Callable[[], object] | None = None) -> None:
+        """A step, then a validation and a checkpoint if they are due."""
+        self._validate_if_due(between)  # an interrupt may have cut the last one short
+        self.step()
+        due = (
+            self._validate_if_due(between) or time.monotonic() > self._saved_at + CHECKPOINT_SECONDS
+        )
+        if self.config.checkpoint_every:
+            due = self.steps_done % self.config.checkpoint_every == 0
+        if due or self.finished:
+            self.save()
+
+    def train(self, until: int | None = None, progress: bool = True) -> "Run":
+        """Train to the end, or to step `until`. After an interrupt, calling it again goes on."""
+        last = min((n for n in (until, self.config.steps) if n is not None), default=None)
+        quiet = not progress or distributed.rank() > 0 or self.steps_done == last
+        try:
+            with tqdm(total=last, initial=self.steps_done, unit="step", disable=quiet) as bar:
+                while last is None or self.steps_done < last:
+                    self.advance()
+                    bar.update()
+        except KeyboardInterrupt:
+            self.save()
+            raise
+        if self._validate_if_due(None) or not self.finished:
+            self.save()
+        return self
+
+    def validate(self, between: Callable[[], object] | None = None) -> None:
+        """Add a row to `validation`. `between` is called often, for a front end to stay awake."""
+        if distributed.rank() == 0:
+            self._validator.validate(self.model, self.steps_done, between or (lambda: None))
+
+    def fork(self, alpha: float | None = None, *, gamma: float | None = None) -> "Run":
+        """A twin with the same weights, past and future batches, and no folder."""
+        twin = copy.copy(self)
+        twin.alpha = self.alpha if alpha is None else alpha
+        twin.gamma = self.gamma if gamma is None else gamma
+        twin.model = copy.deepcopy(self.model)
+        twin._folder = None
+        twin._learner = Learner(twin.model, self._objective, self.config)
+        twin._history, twin._validator = History(), copy.copy(self._validator)
+        twin._restore({**self._state(), "alpha": twin.alpha, "gamma": twin.gamma})
+        return twin
+
+    def best_model(self) -> nn.Module:
+        """A copy of the model as it was at its best validation; before any, as it is now."""
+        model = copy.deepcopy(self.model)
+        if self._validator.best is not None:
+            model.load_state_dict(self._validator.best["model"])
+        return model.eval()
+
+    def save(self) -> None:
+        """Write checkpoint.pt; for a finished run, model.pt and best.pt too."""
+        self._history.columns()
+        if self._folder is None or self._history.diverged_at is not None:
+            return
+        if not all(value.isfinite().all() for value in self.model.state_dict().values()):
+            self._history.diverged_at = self.steps_done
+            self._stop_if_diverged()
+        self._folder.save(self._state())
+        if self.finished:
+            self._folder.write("model.pt", snapshot(self.model))
+            self._folder.write("best.pt", snapshot(self.best_model()))
+        self._saved_at = time.monotonic()
+
+    @property
+    def alpha(self) -> float:
+        """The weight of the OOD loss. A new value applies from the next step."""
+        return self._alpha
+
+    @alpha.setter
+    def alpha(self, value: float) -> None:
+        self._alpha = self.config.replace(alpha=value).alpha
+
+    @property
+    def gamma(self) -> float:
+        """Algorithm 2's ratio, which takes α's place in OAT + Mixup."""
+        return self._gamma
+
+    @gamma.setter
+    def gamma(self, value: float) -> None:
+        self._gamma = self.config.replace(gamma=value).gamma
+
+    @property
+    def knob(self) -> str | None:
+        """Which of "alpha" and "gamma" acts on this run; neither does without OOD data."""
+        return None if self.ood is None else "gamma" if self._sampler.mixes_ood else "alpha"
+
+    @property
+    def finished(self) -> bool:
+        return self.steps_done == self.config.steps
+
+    @property
+    def history(self) -> dict[str, list[float]]:
+        """A row a step: step, alpha, gamma, learning_rate, loss, target_loss, ood_loss."""
+        return self._history.columns()
+
+    @property
+    def validation(self) -> dict[str, list[Any]]:
+        """A row a validation: step, clean, robust, train, ood_confidence, ood_profile."""
+        return self._validator.columns
+
+    @property
+    def folder(self) -> Path | None:
+        return self._folder.path if self._folder else None
+
+    @property
+    def best_step(self) -> int:
+        return self._validator.best["step"] if self._validator.best else self.steps_done
+
+    def __repr__(self) -> str:
+        kind = f"OAT, {self.knob} {getattr(self, self.knob):g}" if self.knob else "baseline"
+        return f"<Run: {self.config.method}, {kind}, step {self.steps_done} of {self.config.steps}>"
+
+    def _validate_if_due(self, between: Callable[[], object] | None) -> bool:
+        due = self._validator.is_due(self.steps_done)
+        if due:
+            self.validate(between)
+        return due
+
+    def _stop_if_diverged(self) -> None:
+        if self._history.diverged_at is not None:
+            kept = f"{self.folder} keeps" if self.folder else "run.best_model() has"
+            raise UserError(
+                f"The loss or the weights became NaN or infinite at step "
+                f"{self._history.diverged_at:,}, with alpha={self.alpha:g} and learning_rate="
+                f"{self.config.learning_rate:g}. Start a run with smaller ones; {kept} the last "
+                "good checkpoint, if there was one."
+            )
+
+    def _pseudo_label(self, images: ImageSet, out: str | Path | None) -> ImageSet:
+        """Label `images` by a standard model trained on the same target images."""
+        announce(f"Training a standard model to pseudo-label {len(images):,} images.")
+        config = self.config.replace(
+            method="standard", mixing="none", shares=None, weights=None, selection="validation"
+        ).replace(steps=self.config.steps or Config.steps)
+        folder = None if out is None else Path(out) / "teacher"
+        teacher = Run(config, self.target, model=copy.deepcopy(self.model), out=folder).train()
+        labels = predict(teacher.model, images).argmax(1)
+        return ImageSet(images.images, distributed.from_rank_0(labels))
+
+    def _state(self) -> dict[str, Any]:
+        # The sampler, the generators and the schedule are functions of the seed and steps_done.
+        return {
+            "target": self.target.name,
+            "steps_done": self.steps_done,
+            "alpha": self._alpha,
+            "gamma": self._gamma,
+            "learner": self._learner.state(),
+            "history": self._history.state(),
+            "validation": self._validator.state(),
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self.steps_done = state["steps_done"]
+        self._alpha, self._gamma = state["alpha"], state["gamma"]
+        self._learner.restore(state["learner"])
+        self._history.restore(state["history"])
+        self._validator.restore(state["validation"])

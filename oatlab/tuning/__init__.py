@@ -1,0 +1,62 @@
+"""The one seam for speed. Nothing behind it changes a result beyond rounding.
+
+The teaching code asks for a view of the model to attack. A model made only of known layers gets a
+faster equivalent; any other model gets itself, in eval mode. Inside `with plain():` every model
+does, which is how the tests compare the two paths.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+
+import torch
+from torch import Tensor, nn
+
+from oatlab.tuning.compilation import compiled_like
+from oatlab.tuning.folding import folded, is_known
+from oatlab.tuning.modes import eval_mode
+
+Network = Callable[[Tensor], Tensor]
+
+_enabled = ContextVar("tuning", default=True)
+
+
+@contextlib.contextmanager
+def plain() -> Iterator[None]:
+    """Switch all tuning off."""
+    token = _enabled.set(False)
+    try:
+        yield
+    finally:
+        _enabled.reset(token)
+
+
+def enabled() -> bool:
+    return _enabled.get()
+
+
+def memory_format(model: nn.Module) -> torch.memory_format:
+    """Channels-last where it is safe: a user's `forward` may call `view`, which it would break."""
+    suits = enabled() and is_known(model) and placement(model)[0].type != "mps"
+    return torch.channels_last if suits else torch.contiguous_format
+
+
+def placement(model: nn.Module) -> tuple[torch.device, torch.dtype]:
+    """The device and the float type of the images that the model takes."""
+    weight = next(model.parameters(), torch.zeros(()))
+    return weight.device, weight.dtype
+
+
+@contextlib.contextmanager
+def attack_view(model: nn.Module, batch_statistics: bool = False) -> Iterator[Network]:
+    """The model as an attack sees it. Its modes, statistics and gradients are left as they were."""
+    if enabled() and not batch_statistics and is_known(model):
+        yield compiled_like(model, folded(model, memory_format(model)))
+    else:
+        with eval_mode(model, batch_statistics):
+            yield model
+
+
+def loss_scale(logits: Tensor) -> float:
+    """In fp16 a small input gradient underflows to 0. Scaling it up leaves its sign alone."""
+    return 512.0 if logits.dtype == torch.float16 else 1.0
