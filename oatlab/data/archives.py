@@ -28,24 +28,23 @@ class Member(NamedTuple):
     name: str  # relative, with forward slashes
     size: int
     open: Callable[[], IO[bytes]]
+    path: str = ""  # where it is, if it is not inside an archive
 
-    def read(self, limit: int = -1) -> bytes:
+    def read(self) -> bytes:
         with self.open() as file:
-            return file.read(limit)
+            return file.read()
 
 
-def is_archive(path: Path) -> bool:
-    with path.open("rb") as file:
-        head = file.read(262)
+def looks_packed(head: bytes) -> bool:
     packed = (b"PK\x03\x04", b"PK\x05\x06", b"\x1f\x8b", b"BZh", b"\xfd7zXZ")
-    return head.startswith(packed) or head[257:] == b"ustar"
+    return head.startswith(packed) or head[257:262] == b"ustar"
 
 
 def walk(path: Path) -> Iterator[Member]:
     """Every file but system litter. A tar among them, as in ImageNet, counts as a folder."""
     with reporting_damage(path):
         for member in _walk(path):
-            if member.name.lower().endswith(".tar"):
+            if member.name.lower().endswith(".tar") and member.path != str(path):
                 with member.open() as file, tarfile.open(fileobj=file, mode="r:") as inner:
                     yield from _walk_tar(inner, member.name, member.size, member.name[:-4] + "/")
             else:
@@ -80,15 +79,20 @@ def stamp(path: Path) -> str:
 def _walk(path: Path) -> Iterator[Member]:
     if path.is_dir():
         for name, entry in _scan(str(path), "", ()):
-            yield Member(_tidy(name), entry.stat().st_size, partial(_open_file, entry.path))
+            opener = partial(_open_file, entry.path)
+            yield Member(_tidy(name), entry.stat().st_size, opener, entry.path)
         return
     with path.open("rb") as file:
-        zipped = file.read(2) == b"PK"
-    if zipped:
+        head = file.read(262)
+    size = path.stat().st_size
+    # The pixels of a raw file can begin with any bytes at all.
+    if not looks_packed(head) or path.suffix == ".bin":
+        yield Member(path.name, size, partial(_open_file, str(path)), str(path))
+    elif head.startswith(b"PK"):
         yield from _walk_zip(path)
     else:
         with tarfile.open(path) as archive:
-            yield from _walk_tar(archive, path.name, path.stat().st_size, "")
+            yield from _walk_tar(archive, path.name, size, "")
 
 
 def _open_file(path: str) -> IO[bytes]:
@@ -145,8 +149,8 @@ def _walk_tar(archive: Any, title: str, packed: int, prefix: str) -> Iterator[Me
             yield Member(name, 0, _refuse_link)
     # tarfile takes a file that stops between two members for a whole one. Reading on to the end
     # also makes gzip verify its checksum.
-    archive.fileobj.seek(max(archive.offset, archive.fileobj.tell()))
-    if not archive.fileobj.read(2**20).startswith(bytes(8)):
+    marked = archive.fileobj.tell() == archive.offset + tarfile.BLOCKSIZE
+    if not marked or any(archive.fileobj.read(2**20)[: tarfile.BLOCKSIZE]):
         raise EOFError("its end marker is missing")
 
 

@@ -1,10 +1,15 @@
 """The data sets that the kit knows by name: what each is, whose it is, and how to get it."""
 
-from dataclasses import dataclass
+import difflib
+import os
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from oatlab.data.class_names import CIFAR10, CIFAR100
 from oatlab.data.fitting import Options
-from oatlab.data.folders import data_folder, download_folder
+from oatlab.data.folders import data_folder, download_folder, output_folder
+from oatlab.data.remotes import DOWNLOADS
+from oatlab.messages import UserError
 
 
 @dataclass(frozen=True)
@@ -14,7 +19,7 @@ class Entry:
     terms: str
     how: str = ""  # what to do when it cannot be downloaded; {place} is where the file belongs
     full: tuple[int, int] = (0, 0)  # training and test images of the whole set; 0 if unknown
-    options: Options = Options()
+    options: Options = field(default_factory=Options)
     aliases: tuple[str, ...] = ()  # other names that its file may have, such as the publisher's
     generated: bool = False
 
@@ -26,6 +31,7 @@ class Availability:
     how: str
 
 
+_NOT_DATA = (".md5", ".sha256", ".txt", ".md", ".part", ".crdownload", ".download", ".tmp")
 _UNSTATED = "no licence stated; cite the report"
 _RESEARCH = "non-commercial research and education"
 _KAGGLE = (
@@ -44,7 +50,7 @@ def _fastai(name: str, what: str, full: tuple[int, int], size: int) -> Entry:
         "Howard 2019; Deng et al. 2009",
         _RESEARCH,
         full=full,
-        options=Options(size, squash=True),
+        options=Options(size, squash=True, labels=False),
         aliases=(f"{name}2-160", f"{name}2-320", f"{name}2", *[f"{name}-160"] * (size < 160)),
     )
 
@@ -59,13 +65,15 @@ def _imgnet(what: str, size: int) -> Entry:
     )
 
 
-def _sourced(target: str) -> Entry:
+def _sourced(target: str, *aliases: str) -> Entry:
     return Entry(
         f"80m-ti ranked as OOD for {target}, best first",
         "Torralba et al. 2008",
         "withdrawn by its authors",
         f"Run `python data_scripts/source_ood.py --target {target} --pool 80m-ti --keep 5000000`, "
         "which writes {place}. It needs your own copy of 80m-ti; without one, use random-300k.",
+        options=Options(labels=False),
+        aliases=aliases,
     )
 
 
@@ -76,6 +84,7 @@ def _pseudo(target: str, how: str, *aliases: str) -> Entry:
         "drawn from a withdrawn set",
         f"It is drawn from 80 Million Tiny Images, so it is never downloaded. {how} Save the "
         "pickle, with keys `data` and `extrapolated_targets`, as {place}.pickle.",
+        options=Options(classes=CIFAR10 if target == "cifar10" else CIFAR100),
         aliases=aliases,
     )
 
@@ -90,6 +99,7 @@ CATALOGUE = {
         "Krizhevsky 2009",
         _UNSTATED,
         full=(50_000, 10_000),
+        options=Options(classes=CIFAR10),
         aliases=(
             "cifar-10-binary",
             "cifar-10-python",
@@ -102,6 +112,7 @@ CATALOGUE = {
         "Krizhevsky 2009",
         _UNSTATED,
         full=(50_000, 10_000),
+        options=Options(classes=CIFAR100),
         aliases=("cifar-100-binary", "cifar-100-python"),
     ),
     "svhn": Entry(
@@ -117,7 +128,7 @@ CATALOGUE = {
         "see its Kaggle page",
         _KAGGLE.format("alexattia/the-simpsons-characters-dataset"),
         full=(20_933, 0),
-        options=Options(32, within="simpsons_dataset", tables=False),
+        options=Options(32, within="simpsons_dataset", labels=False),
         aliases=("the-simpsons-characters-dataset",),
     ),
     "fashion": Entry(
@@ -126,7 +137,7 @@ CATALOGUE = {
         "see its Kaggle page",
         _KAGGLE.format("paramaggarwal/fashion-product-images-small"),
         full=(44_441, 0),
-        options=Options(32, tables=False),
+        options=Options(32, labels=False),
         aliases=("fashion-product-images-small",),
     ),
     "imagenette": _fastai("imagenette", "10 easy ImageNet classes", (9469, 3925), 64),
@@ -138,7 +149,7 @@ CATALOGUE = {
         "Stanford CS231n; Deng et al. 2009",
         _RESEARCH,
         full=(100_000, 0),
-        options=Options(64, squash=True),
+        options=Options(64, squash=True, labels=False),
         aliases=("tiny-imagenet-200",),
     ),
     "places365": Entry(
@@ -146,7 +157,7 @@ CATALOGUE = {
         "Zhou et al. 2017",
         _RESEARCH,
         full=(36_500, 0),
-        options=Options(160, squash=True, tables=False),
+        options=Options(160, squash=True, labels=False),
         aliases=("val_256",),
     ),
     "visda17": Entry(
@@ -154,7 +165,7 @@ CATALOGUE = {
         "Peng et al. 2017",
         _RESEARCH,
         full=(152_397, 0),
-        options=Options(160, squash=True, tables=False),
+        options=Options(160, squash=True, labels=False),
     ),
     "imgnet10": _imgnet("Imagenette's classes, from your ImageNet", 64),
     "imgnet10-160": _imgnet("Imagenette's classes, from your ImageNet", 160),
@@ -177,7 +188,7 @@ CATALOGUE = {
         full=(300_000, 0),
         aliases=("300K_random_images",),
     ),
-    "80m-ti-cifar10": _sourced("cifar10"),
+    "80m-ti-cifar10": _sourced("cifar10", "ti_1M_lowconfidence_unlabeled"),
     "80m-ti-cifar100": _sourced("cifar100"),
     "pseudo-cifar10": _pseudo(
         "cifar10",
@@ -193,18 +204,49 @@ CATALOGUE = {
 
 
 def find(name: str) -> Path | None:
-    """The file or folder of that name, with any extension, in the data or download folder."""
+    """The entry's file or folder: in the data folder, or else among the downloads."""
+    return find_in(data_folder(), name) or find_in(download_folder(), name)
+
+
+def find_in(folder: Path, name: str) -> Path | None:
+    paths = sorted(folder.iterdir()) if folder.is_dir() else []
+    paths = [path for path in paths if path.suffix.lower() not in _NOT_DATA]
     for stem in (name, *CATALOGUE[name].aliases):
-        for folder in (data_folder(), download_folder()):
-            for path in sorted(folder.iterdir()) if folder.is_dir() else ():
-                if path.name.lower().partition(".")[0] == stem.lower():
-                    return path
+        for path in paths:
+            # An empty folder is what is left of a copy that never began.
+            named = path.name.lower().partition(".")[0] == stem.lower()
+            if named and (path.is_file() or (path.is_dir() and any(path.iterdir()))):
+                return path
     return None
 
 
 def availability(name: str) -> Availability:
     """Whether a catalogue entry is here, and how to get it. Uses no network and decodes nothing."""
-    entry = CATALOGUE[name]
-    how = entry.how or "Put it in the data folder as {place}, with any extension."
-    present = entry.generated or find(name) is not None
-    return Availability(present, False, how.format(place=data_folder() / name))
+    if name not in CATALOGUE:
+        if os.path.exists(name):
+            return Availability(True, False, "It is a file or folder of your own.")
+        raise UserError(f"{name!r} is not in the catalogue. {suggestion(name)}")
+    if CATALOGUE[name].generated:
+        return Availability(True, False, "It is generated when it is loaded.")
+    how, offline = instructions(name), os.environ.get("OATLAB_OFFLINE", "0") not in ("", "0")
+    if name in DOWNLOADS and offline:
+        how = f"OATLAB_OFFLINE is set, so it is not downloaded. {how}"
+    elif name in DOWNLOADS:
+        how = f"`oatlab data download {name}` fetches it, and so does loading it. {how}"
+    return Availability(find(name) is not None, name in DOWNLOADS and not offline, how)
+
+
+def instructions(name: str) -> str:
+    """How to get an entry by hand."""
+    if name not in DOWNLOADS:
+        return CATALOGUE[name].how.format(place=output_folder() / name)
+    remote, megabytes = DOWNLOADS[name].sources[-1][0], DOWNLOADS[name].megabytes
+    return (
+        f"To get it by hand, save {remote.url} (about {megabytes:,} MB) in your data folder "
+        f"(OATLAB_DATA) as {remote.save_as or remote.url.rpartition('/')[2]}."
+    )
+
+
+def suggestion(name: str) -> str:
+    close = difflib.get_close_matches(str(name).lower(), CATALOGUE, 1, 0.7)
+    return f"Did you mean {close[0]}?" if close else "`oatlab data list` shows the names."

@@ -20,8 +20,8 @@ Key = TypeVar("Key")
 
 # Pillow reads more, but for some formats (EPS) it does so by running another program.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
-EXTENSIONS = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp")
-EXTENSIONS += (".ppm", ".pgm", ".avif", ".heic", ".heif")
+EXTENSIONS: tuple[str, ...] = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif")
+EXTENSIONS += (".tiff", ".webp", ".ppm", ".pgm", ".avif", ".heic", ".heif")
 _ORIENTATION = 0x0112
 _LARGEST_KEPT, _DEFAULT_SIZE = 256, 64
 

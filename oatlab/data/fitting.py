@@ -23,7 +23,8 @@ class Options:
     size: int | None = None  # None: the images' own size, where that is small and shared
     squash: bool = False  # change the aspect ratio, rather than crop to the centre
     within: str = ""  # read only this folder of an archive, if it has one of that name
-    tables: bool = True  # look for a CSV of labels
+    labels: bool = True  # look for labels in tables and arrays; class folders always count
+    classes: tuple[str, ...] = ()  # the names of labels 0, 1, ..., for a file that has none
     table: str = ""  # the CSV to use, when the user named it
 
 

@@ -31,50 +31,77 @@ def split_named(name: str) -> str | None:
     return match.lastgroup if match else None
 
 
+def split_in(name: str) -> str | None:
+    """The split that a file's or an array's name mentions: x_test, trainLabels.csv, val/0.npy."""
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)[::-1]
+    splits = (split_named(re.sub(r"^[xy]|[xy]$|labels?$", "", word.lower())) for word in words)
+    return next(filter(None, splits), None)
+
+
+def split_of_path(path: str) -> str | None:
+    """The split that the outermost such folder of a path names."""
+    return next(filter(None, map(split_named, path.split("/")[:-1])), None)
+
+
 def class_order(names: Iterable[str]) -> list[str]:
     """Alphabetical, as in torchvision, but 2 comes before 10 when every name is a number."""
     ordered = sorted(set(names))
     return sorted(ordered, key=int) if all(map(str.isdecimal, ordered)) else ordered
 
 
-def some(names: Iterable[str], limit: int = 5) -> str:
+def some(names: Iterable[str], limit: int = 5, separator: str = ", ") -> str:
     """A list for a message."""
     names = list(names)
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + more
+    return separator.join(names[:limit]) + more
 
 
 def from_folders(names: Iterable[str]) -> Layout:
     layout = Layout()
     tree = _unwrap(_tree(names), layout)
     splits = _find_splits(tree, layout)
-    train = layout.splits["train"] = _by_class(_unwrap(splits.pop("train"), layout))
-    for name, part in splits.items():
-        layout.splits[name] = _by_class(_unwrap(part, layout, classes=train))
+    classes: dict[str, list[str]] = {}
+    for name in ("train", "val", "test"):
+        if name in splits:
+            layout.splits[name] = _by_class(_unwrap(splits[name], layout, classes))
+            classes = classes or layout.splits[name]
     return layout
 
 
 def settle(layout: Layout) -> list[str]:
     """Leave a "train" split and at most a "test" split, and return the classes."""
-    splits = layout.splits
-    if "train" not in splits:
-        splits["train"] = splits.pop("val" if "val" in splits else "test")
-    classes = class_order(name for name in splits["train"] if name)
+    labelled = {name: "" not in by_class for name, by_class in layout.splits.items()}
+    chosen = choose_splits(labelled, layout.notes)
+    layout.splits = {name: layout.splits[source] for name, source in chosen.items()}
+    classes = class_order(name for name in layout.splits["train"] if name)
+    check_known((name for name in layout.splits.get("test", ()) if name), classes)
+    return classes
+
+
+def choose_splits(labelled: dict[str, bool], notes: list[str]) -> dict[str, str]:
+    """Which of a source's splits, each labelled or not, become "train" and "test"."""
+    train = next(name for name in ("train", "val", "test") if name in labelled)
+    chosen: dict[str, str] = {"train": train}
+    if train != "train":
+        notes.append(f"There is no training split, so the {train} split takes its place.")
     for name in ("test", "val"):
-        if classes and "" in splits.get(name, ()):
-            count = sum(map(len, splits.pop(name).values()))
-            layout.notes.append(f"The {count:,} {name} images have no labels and are not used.")
-    if "val" in splits and "test" in splits:
-        count = sum(map(len, splits.pop("val").values()))
-        layout.notes.append(f"The {count:,} validation images are not used: there is a test split.")
-    if "val" in splits:
-        splits["test"] = splits.pop("val")
-    if unknown := sorted(set(splits.get("test", ())) - set(splits["train"])):
+        if name not in labelled or name == train:
+            continue
+        if labelled[train] and not labelled[name]:
+            notes.append(f"The {name} split is not used: no labels were found for it.")
+        elif "test" in chosen:
+            notes.append("The val split is not used: there is a test split.")
+        else:
+            chosen["test"] = name
+    return chosen
+
+
+def check_known(test_classes: Iterable[str], classes: list[str]) -> None:
+    if unknown := sorted(set(test_classes) - set(classes)):
         raise UserError(
             f"The test images have classes that the training images lack: {some(unknown)}. "
             f"The training classes are: {some(classes) or 'none'}. Rename or remove the odd ones."
         )
-    return classes
 
 
 def nested_copies(sizes: dict[str, int]) -> list[str]:
@@ -130,9 +157,8 @@ def _unwrap(tree: Tree, layout: Layout, classes: Iterable[str] = ()) -> Tree:
 
 
 def _find_splits(tree: Tree, layout: Layout) -> dict[str, Tree]:
-    if tree and all(len(folder) == 2 and split_named(folder[1]) for folder in tree):
-        if not any(split_named(folder[0]) for folder in tree):  # cat/train, cat/test, ...
-            tree = {folder[::-1]: names for folder, names in tree.items()}
+    if all(len(f) == 2 and split_named(f[1]) and not split_named(f[0]) for f in tree):
+        tree = {folder[::-1]: names for folder, names in tree.items()}  # cat/train, cat/test, ...
     children = _children(tree)
     named = {name: split for name in children if (split := split_named(name))}
     nested = any(folder for name in named for folder in children[name])
@@ -151,16 +177,12 @@ def _find_splits(tree: Tree, layout: Layout) -> dict[str, Tree]:
         )
     if others := sorted(set(children) - set(named)):
         layout.notes.append(f"Not used, being neither training nor test folders: {some(others)}.")
-    splits = {split: children[name] for name, split in named.items()}
-    if "train" not in splits:
-        splits["train"] = splits.pop("val")
-        layout.notes.append("There is no training folder: the validation images take its place.")
-    return splits
+    return {split: children[name] for name, split in named.items()}
 
 
 def _by_class(tree: Tree) -> dict[str, list[str]]:
     """A class is a top folder, however deep its images lie (Tiny ImageNet adds `images/`)."""
-    classes = defaultdict(list)
+    classes: dict[str, list[str]] = defaultdict(list)
     for folder, names in tree.items():
         classes[folder[0] if folder else ""] += names
     return dict(classes)

@@ -1,41 +1,130 @@
 """`load`: from a catalogue name, a path or a torchvision data set to a Dataset."""
 
-import difflib
 import os
 from dataclasses import replace
 from importlib import import_module
+from numbers import Integral
 from pathlib import Path
 from typing import Any
+
+import torch
 
 from oatlab.data import readers
 from oatlab.data.archives import stamp
 from oatlab.data.cache import cached
-from oatlab.data.catalogue import CATALOGUE, availability, find
-from oatlab.data.fitting import Options
+from oatlab.data.catalogue import CATALOGUE, find, suggestion
+from oatlab.data.fitting import Options, fit
+from oatlab.data.folders import data_folder, download_folder
 from oatlab.data.generated import GENERATORS
+from oatlab.data.layout import some
+from oatlab.data.limits import MAX_SIZE
+from oatlab.data.readers import tiny_images, torch_datasets
 from oatlab.data.sets import Dataset
-from oatlab.messages import UserError, announce
+from oatlab.data.store import MANIFEST, Draft, open_set
+from oatlab.messages import UserError, announce, warn
 
 
-def load(source: Any, size: int | None = None) -> Dataset:
-    if source in GENERATORS:
-        return Dataset(GENERATORS[source]((3, size or 32, size or 32)), name=source)
-    if source in ("planted", "planted-ood"):
-        planted = import_module("oatlab.data.planted")
-        return planted.shapes() if source == "planted" else planted.other_shapes()
-    options = Options(size)
-    if source in CATALOGUE:
-        path = find(source)
-        if path is None:
-            raise UserError(f"{source} is not here. {availability(source).how}")
-        options = replace(CATALOGUE[source].options, size=size or CATALOGUE[source].options.size)
+def load(source: "str | os.PathLike[str] | Any", size: int | None = None) -> Dataset:
+    """Load a catalogue name, a file or folder, or a torchvision data set.
+
+    A name is looked for in the data folder, and downloaded only if it is absent. With `size`,
+    images are brought to size × size pixels. Files are decoded once and then mapped from the cache.
+    """
+    if size is not None:
+        if not isinstance(size, Integral) or isinstance(size, bool) or not 1 <= size <= MAX_SIZE:
+            raise UserError(f"A size is a whole number of pixels up to {MAX_SIZE}, not {size!r}.")
+        size = int(size)
+    if isinstance(source, Dataset):
+        return _resized(source, size)
+    if isinstance(source, str) and source in CATALOGUE:
+        dataset, notes = _load_entry(source, size)
+    elif isinstance(source, str | os.PathLike):
+        dataset, notes = _load_own(source, size)
+    elif isinstance(source, torch.utils.data.Dataset) and hasattr(source, "__len__"):
+        dataset, notes = torch_datasets.read(source, size)
     else:
-        path = Path(source)
-        if not path.exists():
-            close = difflib.get_close_matches(str(source), CATALOGUE)
-            raise UserError(f"{source} is neither a catalogue name nor a path. Near: {close}")
-    key = (str(path.resolve()), options)
-    dataset, notes = cached(key, stamp(path), lambda draft: readers.read(path, options, draft))
-    if source in CATALOGUE and len(dataset.train) < (full := CATALOGUE[source].full[0]):
-        announce(f"{source}: a subset, {len(dataset.train):,} of {full:,} training images.")
-    return replace(dataset, name=os.fspath(source))
+        raise UserError(
+            f"load takes a catalogue name, a path or a torchvision data set, not a "
+            f"{type(source).__name__}. For arrays in memory, use oatlab.ImageSet(images, labels)."
+        )
+    title = os.path.basename(dataset.name)
+    for note in notes:
+        announce(f"{title}: {note}")
+    if dataset.skipped:
+        warn(f"{title}: skipped {len(dataset.skipped):,}. {some(dataset.skipped, separator='; ')}")
+    return dataset
+
+
+def _load_entry(name: str, size: int | None) -> tuple[Dataset, list[str]]:
+    entry = CATALOGUE[name]
+    if name in GENERATORS:
+        return Dataset(GENERATORS[name]((3, size or 32, size or 32)), name=name), []
+    if entry.generated:
+        planted = import_module("oatlab.data.planted")
+        dataset = planted.shapes() if name == "planted" else planted.other_shapes()
+        return replace(_resized(dataset, size), name=name), []
+    path = find(name) or _download(name)
+    dataset, notes = _load_path(path, replace(entry.options, size=size or entry.options.size))
+    counts = len(dataset.train), len(dataset.test or ())
+    short = [
+        f"{count:,} of {full:,} {split} images"
+        for split, count, full in zip(("training", "test"), counts, entry.full, strict=True)
+        if count < full
+    ]
+    subset = [f"a subset, {' and '.join(short)}."] if short else []
+    return replace(dataset, name=name), subset + notes
+
+
+def _download(name: str) -> Path:
+    from oatlab.data.downloading import download  # spares other loads the import of requests
+
+    if data_folder() != download_folder() and not data_folder().is_dir():
+        raise UserError(
+            f"{name} is not here: OATLAB_DATA is {data_folder()}, which is not a folder. "
+            "Correct it, create the folder, or unset it."
+        )
+    return download(name)
+
+
+def _load_own(source: "str | os.PathLike[str]", size: int | None) -> tuple[Dataset, list[str]]:
+    path = Path(os.path.abspath(os.path.expanduser(source)))
+    if not os.fspath(source) or not path.exists():
+        raise UserError(
+            f"{os.fspath(source)!r} is not a catalogue name, and there is no such file or folder "
+            f"(the current folder is {Path.cwd()}). {suggestion(os.fspath(source))}"
+        )
+    if path.is_file() and path.suffix.lower() in (".csv", ".tsv", ".txt"):
+        dataset, notes = _load_path(path.parent, Options(size, table=path.name))
+    else:
+        dataset, notes = _load_path(path, Options(size))
+    return replace(dataset, name=str(path)), notes
+
+
+def _load_path(path: Path, options: Options) -> tuple[Dataset, list[str]]:
+    if (path / MANIFEST).exists():
+        dataset, notes = open_set(path)
+        return _resized(dataset, options.size), notes
+    if tiny_images.recognises(path):
+        return _resized(tiny_images.open_in_place(path), options.size), []
+    if not path.is_file() and not path.is_dir():
+        raise UserError(f"{path} is neither a file nor a folder.")
+
+    def build(draft: Draft) -> None:
+        try:
+            readers.read(path, options, draft)
+            draft.check()
+        except UserError as error:
+            raise UserError(f"Cannot load {path}. {error}") from None
+
+    try:
+        return cached((str(path.resolve()), options), stamp(path), build)
+    except OSError as error:
+        raise UserError(f"Cannot load {path}. {error}") from None
+
+
+def _resized(dataset: Dataset, size: int | None) -> Dataset:
+    if size is None:
+        return dataset
+    shape = (dataset.train.shape[0], size, size)
+    test = None if dataset.test is None else fit(dataset.test, shape)
+    return replace(dataset, train=fit(dataset.train, shape), test=test)

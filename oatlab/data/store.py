@@ -87,13 +87,14 @@ class Draft:
         split = self.split(name, images.shape[1:])
         split.put(split.count, images)
 
-    def finish(self) -> None:
+    def check(self) -> None:
         if "train" not in self.splits or not self.splits["train"].count:
             reason = f" The first one skipped: {self.skipped[0]}." if self.skipped else ""
             raise UserError(f"There is no readable training image.{reason}")
+
+    def finish(self) -> None:
+        self.check()
         kept = {name: split for name, split in self.splits.items() if split.count}
-        if len({split.shape for split in kept.values()}) > 1:
-            raise UserError("The training and test images differ in shape. Give a size.")
         for name, split in kept.items():
             split.finish()
             if split.labels is not None:

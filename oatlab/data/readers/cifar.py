@@ -34,8 +34,12 @@ def read(path: Path, options: Options, draft: Draft) -> None:
         elif name in ("batches.meta", "meta"):
             with member.open() as file:
                 meta = load_arrays(file, member.name)
-            draft.classes = list(meta.get("fine_label_names", meta.get("label_names", ())))
+            draft.classes = list(
+                map(str, meta.get("fine_label_names", meta.get("label_names", ())))
+            )
     side = options.size or 32
+    if all(name.startswith("test") for name in batches):
+        batches = {"train": next(iter(batches.values()))}
     for split in ("train", "test"):
         names = sorted(name for name in batches if name.startswith("test") == (split == "test"))
         for name in names:
@@ -44,6 +48,10 @@ def read(path: Path, options: Options, draft: Draft) -> None:
                 draft.append(split, resize(part, (3, side, side)).numpy())
         if names:
             draft.splits[split].labels = np.concatenate([batches[name][1] for name in names])
+    largest = max(int(labels.max(initial=0)) for _, labels in batches.values())
+    draft.classes = draft.classes or list(map(str, range(largest + 1)))
+    if largest >= len(draft.classes):
+        raise UserError(f"A batch has the label {largest}, so it is damaged. Copy it again.")
 
 
 def _binary(member: Member) -> tuple[np.ndarray, np.ndarray]:

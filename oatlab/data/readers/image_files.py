@@ -1,46 +1,24 @@
-"""Image files in a folder, zip or tar: one pass to see what is there, and one to decode."""
+"""Image files in a folder, zip or tar, labelled by their folders or by a table."""
 
-import contextlib
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from oatlab.data import decoding
-from oatlab.data.archives import Member, walk
+from oatlab.data.archives import walk
 from oatlab.data.fitting import Options
 from oatlab.data.layout import Layout, from_folders, nested_copies, settle, some
 from oatlab.data.limits import MAX_FILE_BYTES
 from oatlab.data.progress import progress
+from oatlab.data.readers.csv_labels import from_tables
+from oatlab.data.readers.listing import Listing
 from oatlab.data.store import Draft
-
-
-@dataclass
-class Listing:
-    images: dict[str, int] = field(default_factory=dict)  # name -> bytes
-    others: list[str] = field(default_factory=list)
-    sizes: Counter[tuple[int, int]] = field(default_factory=Counter)
-
-
-def survey(path: Path, options: Options) -> Listing:
-    listing = Listing()
-    with decoding.own_limits():
-        for member in progress("Listing", items=walk(path), unit=" files"):
-            named_as_image = member.name.lower().endswith(decoding.EXTENSIONS)
-            size = None if named_as_image and options.size else _image_size(member)
-            if size:
-                listing.sizes[size] += 1
-            if size or named_as_image:
-                listing.images[member.name] = member.size
-            else:
-                listing.others.append(member.name)
-    return listing
+from oatlab.messages import UserError
 
 
 def read(path: Path, listing: Listing, options: Options, draft: Draft) -> None:
-    layout = _layout(path, listing, options)
+    layout = _layout(listing, options)
     draft.classes = settle(layout)
     draft.notes += layout.notes
     draft.skipped += layout.skipped
@@ -78,7 +56,9 @@ def read(path: Path, listing: Listing, options: Options, draft: Draft) -> None:
             draft.splits[split].labels = np.array(labels[span])[good[span]]
 
 
-def contents(path: Path, rows: dict[str, int]) -> Iterator[tuple[int, bytes | str]]:
+def contents(
+    path: Path, rows: dict[str, decoding.Key]
+) -> Iterator[tuple[decoding.Key, bytes | str]]:
     """The row and bytes of each wanted file, or in place of the bytes why there are none."""
     for member in walk(path):
         if (row := rows.get(member.name)) is None:
@@ -92,18 +72,36 @@ def contents(path: Path, rows: dict[str, int]) -> Iterator[tuple[int, bytes | st
             yield row, error.strerror or str(error)
 
 
-def _image_size(member: Member) -> tuple[int, int] | None:
-    # What is wrong with a file is reported when it is decoded.
-    with contextlib.suppress(Exception), member.open() as file:
-        return decoding.upright_size(decoding.open_image(file))
-    return None
-
-
-def _layout(path: Path, listing: Listing, options: Options) -> Layout:
-    inside = {n: s for n, s in listing.images.items() if f"/{options.within}/" in f"/{n}"}
-    images = inside or listing.images
+def _layout(listing: Listing, options: Options) -> Layout:
+    images = listing.images
+    if options.within:
+        images = {
+            n: size for n, size in images.items() if f"/{options.within}/" in f"/{n}"
+        } or images
     copies = tuple(nested_copies(images))
-    layout = from_folders(name for name in images if not name.startswith(copies))
+    names = [name for name in images if not name.startswith(copies)]
+    tables = {name: data for name, data in listing.tables.items() if not name.startswith(copies)}
+    try:
+        by_folder = from_folders(names)
+    except UserError:
+        # Folders that make no sense as classes do not matter if a table gives the labels.
+        if not (layout := from_tables(tables, names, has_classes=False)):
+            raise
+    else:
+        has_classes = "" not in next(iter(by_folder.splits.values()))
+        layout = from_tables(tables, names, has_classes) or by_folder
+        if layout is by_folder and options.table:
+            raise UserError(
+                f"{options.table} needs a column of file names, and one called `label`."
+            )
+        if layout is by_folder and not has_classes and options.labels:
+            if unused := [*tables, *listing.of_kind("spreadsheet")]:
+                layout.notes.append(
+                    f"No labels were read from {some(unused)}. Labels come from a CSV file with "
+                    "the columns `file` and `label`."
+                )
+        elif layout is not by_folder and has_classes:
+            layout.notes.append(f"The labels are those of {some(tables)}, not the folders' names.")
     if copies:
         layout.notes.append(f"Left out {some(copies)}, a second copy of the images beside it.")
     return layout

@@ -1,6 +1,12 @@
-"""Reading a pickle without running it: only arrays and plain values are admitted."""
+"""Reading a pickle of arrays without running it.
+
+A pickle may call any function that it names. Here it can name only the stand-ins below, which
+collect an array's bytes. NumPy's own constructors are not admitted: given an object type, they
+would take those bytes for pointers.
+"""
 
 import pickle
+import re
 from typing import IO, Any
 
 import numpy as np
@@ -8,22 +14,79 @@ import numpy as np
 from oatlab.messages import UserError
 
 
-def _latin1(text: str, _: str) -> bytes:
+class _Dtype:
+    def __init__(self, code: str, *_: Any) -> None:
+        self.code, self.order = code, "="
+
+    def __setstate__(self, state: tuple) -> None:
+        self.order = state[1]
+
+    def real(self) -> np.dtype:
+        if not re.fullmatch(r"[<>|=][buifSU]\d+", self.order + self.code):
+            raise pickle.UnpicklingError(f"it has an array of type {self.code}")
+        return np.dtype(self.order + self.code)
+
+
+class _Array:
+    def __init__(self, *_: Any) -> None:
+        self.array = np.empty(0)
+
+    def __setstate__(self, state: tuple) -> None:
+        shape, dtype, fortran, data = state[-4:]
+        self.array = _from_buffer(data, dtype, shape, "F" if fortran else "C")
+
+
+def _from_buffer(data: Any, dtype: _Dtype, shape: Any, order: Any, axes: Any = None) -> np.ndarray:
+    data = _latin1(data) if isinstance(data, str) else data  # as Python 2 wrote them
+    flat = np.frombuffer(data, _Dtype.real(dtype))
+    return flat.reshape(shape).transpose(axes) if axes else flat.reshape(shape, order=order)
+
+
+def _scalar(dtype: _Dtype, data: Any) -> Any:
+    return _from_buffer(data, dtype, (), "C").item()
+
+
+def _latin1(text: str, _: str = "") -> bytes:
     return text.encode("latin-1")
 
 
-# NumPy has moved its rebuilding functions between versions, so they are found by asking it.
-_ADMITTED: dict[tuple[str, str], Any] = {
-    ("numpy", "ndarray"): np.ndarray,
-    ("numpy", "dtype"): np.dtype,
-    ("_codecs", "encode"): _latin1,
+_STAND_INS = {
+    "numpy.dtype": _Dtype,
+    "numpy.ndarray": _Array,
+    "numpy.core.multiarray._reconstruct": _Array,
+    "numpy.core.multiarray.scalar": _scalar,
+    "numpy.core.numeric._frombuffer": _from_buffer,
+    "_codecs.encode": _latin1,
 }
 
 
 class _ArraysOnly(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        raise pickle.UnpicklingError(f"it asks for {module}.{name}")
+        wanted = f"{module.replace('._core', '.core')}.{name}"
+        if wanted not in _STAND_INS:
+            raise pickle.UnpicklingError(f"it would run {module}.{name}")
+        return _STAND_INS[wanted]
 
 
-def load_arrays(file: IO[bytes], title: str) -> dict[str, Any]:
-    raise UserError(f"{title}: pickles are not read.")
+def load_arrays(file: IO[bytes], title: str) -> dict[str, np.ndarray]:
+    """The arrays and flat lists of a pickled dict, as arrays. A bare array is called "data"."""
+    try:
+        content = _ArraysOnly(file, encoding="latin-1").load()
+    except Exception as error:  # a damaged pickle can raise nearly anything
+        raise UserError(
+            f"{title} is damaged, or is more than a pickle of arrays ({error}). Nothing in it was "
+            "run. If you trust it, open it yourself and save its arrays with numpy.savez."
+        ) from None
+    arrays = {}
+    for key, value in (content if isinstance(content, dict) else {"data": content}).items():
+        if isinstance(value, _Array):
+            value = value.array
+        elif isinstance(value, list) and all(isinstance(v, int | str | bytes) for v in value):
+            value = np.array([_text(item) for item in value])
+        if isinstance(value, np.ndarray):
+            arrays[str(_text(key))] = value
+    return arrays
+
+
+def _text(value: Any) -> Any:
+    return value.decode("utf-8", "replace") if isinstance(value, bytes) else value

@@ -1,0 +1,99 @@
+"""`oatlab data`: list, describe and download data sets."""
+
+import argparse
+import textwrap
+from pathlib import Path
+from typing import Any
+
+from oatlab.data import availability, data_folder, load
+from oatlab.data.catalogue import CATALOGUE, find
+from oatlab.data.layout import some
+from oatlab.data.remotes import DOWNLOADS
+from oatlab.data.summary import bytes_on_disk, describe
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
+    listing = actions.add_parser("list", help="what is here, with its size, credit and terms")
+    describing = actions.add_parser("describe", help="load a set, and count what is in it")
+    describing.add_argument("source", help="a catalogue name, a file or a folder")
+    describing.add_argument("--size", type=int, help="bring images to this many pixels a side")
+    for action in (listing, describing):
+        action.add_argument("--json", action="store_true", help="print JSON")
+    downloading = actions.add_parser("download", help="fetch sets, or say how to get them")
+    downloading.add_argument("names", nargs="+", metavar="NAME", help="catalogue names")
+    downloading.add_argument(
+        "--to", type=Path, metavar="DIR", help="a folder to hand out as OATLAB_DATA"
+    )
+
+
+def run(args: argparse.Namespace) -> Any:
+    if args.action == "download":
+        return _download(args.names, args.to)
+    if args.action == "list":
+        result, show = {name: _entry(name) for name in CATALOGUE}, _show_catalogue
+    else:
+        result, show = describe(load(args.source, args.size)), _show_description
+    if not args.json:
+        show(result)
+    return result
+
+
+def _download(names: list[str], folder: Path | None) -> None:
+    from oatlab.data.downloading import download
+
+    # Looking up every name first means that a typo costs no download.
+    for name, present in [(name, availability(name).present) for name in names]:
+        if CATALOGUE[name].generated:
+            print(f"{name} is generated, so there is nothing to download.")
+        else:
+            print(f"{name}: {find(name) if present and not folder else download(name, folder)}")
+
+
+def _entry(name: str) -> dict[str, Any]:
+    entry, state, path = CATALOGUE[name], availability(name), find(name)
+    return {
+        "summary": entry.summary,
+        "present": state.present,
+        "downloadable": state.downloadable,
+        "path": path and str(path),
+        "bytes": path and bytes_on_disk(path),
+        "credit": entry.credit,
+        "terms": entry.terms,
+        "how": state.how,
+    }
+
+
+def _show_catalogue(facts: dict[str, Any]) -> None:
+    print(f"Data folder: {data_folder()}\n")
+    for name, entry in facts.items():
+        if CATALOGUE[name].generated:
+            print(f"{name:<17}{'generated':<21}{entry['summary']}")
+            continue
+        if entry["present"]:
+            state = f"here, {entry['bytes'] / 1e6:,.0f} MB"
+        elif name in DOWNLOADS:
+            state = f"download, {DOWNLOADS[name].megabytes:,} MB"
+        else:
+            state = "needs your copy"
+        print(f"{name:<17}{state:<21}{entry['summary']}")
+        print(f"{'':<17}{entry['credit']}. Terms: {entry['terms']}.")
+    print("\n`oatlab data download NAME` fetches a set, or says how to get it.")
+
+
+def _show_description(facts: dict[str, Any]) -> None:
+    classes, counts = facts["classes"], facts["class_counts"]
+    counted = (f"{name}={count:,}" for name, count in zip(classes, counts, strict=True))
+    lines = {
+        "train": f"{facts['train']:,} images",
+        "test": f"{facts['test']:,} images",
+        "shape": "×".join(map(str, facts["shape"])) + " (channels, height, width)",
+        "classes": f"{len(classes)}: {some(counted, 20)}" if classes else "none: it has no labels",
+        "channel mean": ", ".join(f"{mean:.4f}" for mean in facts["channel_mean"]),
+        "fingerprint": facts["fingerprint"],
+        "skipped": f"{facts['skipped']:,}",
+    }
+    for title, text in lines.items():
+        print(textwrap.fill(text, 100, initial_indent=f"{title:<14}", subsequent_indent=" " * 14))
+    for line in facts["skipped_files"]:
+        print(" " * 14 + "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line))

@@ -1,0 +1,132 @@
+"""Downloads that resume, time out, are verified, and fall back on a second source.
+
+A file gets its real name only once it is verified, so a bad download is never taken for data.
+"""
+
+import hashlib
+import shutil
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import requests
+
+from oatlab.data.cache import locked, short_hash
+from oatlab.data.catalogue import availability, find_in, instructions
+from oatlab.data.folders import download_folder
+from oatlab.data.progress import progress
+from oatlab.data.readers.listing import is_web_page
+from oatlab.data.remotes import DOWNLOADS, Remote
+from oatlab.messages import UserError, announce
+
+TIMEOUT = 20.0  # seconds without a byte
+_ATTEMPTS = 2  # in a row that get no further
+
+
+class _Failed(Exception):
+    """This source will not give the file. Asking again would not help."""
+
+
+def download(name: str, folder: Path | None = None) -> Path:
+    """Fetch a catalogue entry into `folder`, unless it is there, and return where it is."""
+    folder = folder or download_folder()
+    if not availability(name).downloadable:
+        if found := find_in(folder, name):
+            return found
+        raise UserError(f"{name} is not here. {availability(name).how}")
+    sources = DOWNLOADS[name].sources
+    with locked(folder / f".{short_hash(sources)}.lock"):
+        if found := find_in(folder, name):
+            return found
+        failures = []
+        stages = [folder / f".{short_hash(source)}.partial" for source in sources]
+        for source, stage in zip(sources, stages, strict=True):
+            host = urlsplit(source[0].url).netloc
+            announce(f"Downloading {name}, about {DOWNLOADS[name].megabytes:,} MB, from {host}.")
+            stage.mkdir(exist_ok=True)
+            try:
+                files = [_fetch(remote, stage) for remote in source]
+            except _Failed as failure:
+                failures.append(f"{host}: {failure}")
+                continue
+            ready, place = (files[0], files[0].name) if len(files) == 1 else (stage, name)
+            ready.rename(folder / place)
+            for leftover in stages:
+                shutil.rmtree(leftover, ignore_errors=True)
+            return folder / place
+    raise UserError(
+        f"{name} could not be downloaded ({'; '.join(failures)}). Try again: what has arrived is "
+        f"kept. {instructions(name)}"
+    )
+
+
+def _fetch(remote: Remote, stage: Path) -> Path:
+    path = stage / (remote.save_as or remote.url.rpartition("/")[2])
+    if path.exists():
+        return path
+    part = path.with_name(path.name + ".part")
+    part.touch()
+    resumed = part.stat().st_size > 0
+    _complete(remote, part)
+    if resumed and not _verified(remote, part):  # what was kept may have been the bad part
+        part.write_bytes(b"")
+        _complete(remote, part)
+    if not _verified(remote, part):
+        part.unlink()
+        raise _Failed("the file's checksum is wrong")
+    return part.rename(path)
+
+
+def _complete(remote: Remote, part: Path) -> None:
+    """Keep resuming for as long as each attempt gets further than any before it."""
+    furthest, idle = part.stat().st_size, 0
+    while True:
+        try:
+            if _receive(remote, part):
+                return
+            reason = "the file was cut short"
+        except requests.RequestException as error:
+            stalled = isinstance(error, requests.Timeout) or "timed out" in str(error)
+            reason = "it stopped answering" if stalled else "the connection failed"
+        idle = 0 if part.stat().st_size > furthest else idle + 1
+        furthest = max(furthest, part.stat().st_size)
+        if idle == _ATTEMPTS:
+            raise _Failed(reason)
+
+
+def _receive(remote: Remote, part: Path) -> bool:
+    """Ask for the rest of the file. True if it is now as long as the server says."""
+    have = part.stat().st_size
+    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={have}-"} if have else {})
+    with requests.get(remote.url, headers=headers, stream=True, timeout=TIMEOUT) as reply:
+        if reply.status_code == 416:  # there is no rest
+            if reply.headers.get("Content-Range") == f"bytes */{have}":
+                return True
+            part.write_bytes(b"")
+            return False
+        if not reply.ok:
+            raise _Failed(f"HTTP {reply.status_code} {reply.reason}")
+        have = have if reply.status_code == 206 else 0  # not every server can resume
+        length = reply.headers.get("Content-Length", "")
+        total = have + int(length) if length.isdecimal() else None
+        if total is None and not remote.checksum:
+            raise _Failed("it gives no length, so a cut could not be detected")
+        bar = progress(part.stem, total, initial=have, unit="B", unit_scale=True)
+        with bar, part.open("r+b") as file:
+            file.seek(have)
+            for block in reply.iter_content(2**16):
+                if file.tell() == 0:
+                    if is_web_page(block):
+                        raise _Failed("it sent a web page, perhaps a network's sign-in page")
+                    file.truncate()
+                bar.update(file.write(block))
+            return file.tell() > 0 and total in (None, file.tell())
+
+
+def _verified(remote: Remote, path: Path) -> bool:
+    if not remote.checksum:
+        return True
+    digest = hashlib.new("md5" if len(remote.checksum) == 32 else "sha256", usedforsecurity=False)
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            digest.update(block)
+    return digest.hexdigest() == remote.checksum

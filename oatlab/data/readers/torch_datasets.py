@@ -1,0 +1,87 @@
+"""A torchvision data set, or any other that can be indexed for (image, label) pairs."""
+
+import copy
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch.utils.data import ConcatDataset, Subset
+
+from oatlab.data import decoding
+from oatlab.data.progress import progress
+from oatlab.data.readers import arrays
+from oatlab.data.readers.labels import encode
+from oatlab.data.sets import Dataset, ImageSet
+from oatlab.messages import UserError
+
+_SURVEYED = 64  # images that the size and the pixel range are judged from
+
+
+def read(source: Any, size: int | None) -> tuple[Dataset, list[str]]:
+    """Read it into memory, as training images. An object has no file to key a cache on."""
+    source, skipped, notes = _untransformed(source), [], []
+    count = len(source)
+    spaced = range(0, count, max(1, count // _SURVEYED))
+    sample = [item[0] for index in spaced if not isinstance(item := _item(source, index), str)]
+    if not sample:
+        raise UserError(f"The {type(source).__name__} has no readable image.")
+    white = arrays.white_level(image for image in sample if isinstance(image, np.ndarray))
+    sizes = Counter(_rgb(image, white).size[::-1] for image in sample)
+    shape = (size, size) if size else decoding.choose_size(sizes, [])
+    if not size and set(sizes) != {shape}:
+        notes.append(f"Scaled and cropped to {shape[1]}×{shape[0]}. Give a size to choose another.")
+
+    pixels, labels = np.empty((count, 3, *shape), np.uint8), list[Any]()
+    for index in progress("Reading", count, range(count)):
+        if isinstance(item := _item(source, index), str):
+            skipped.append(f"item {index}: {item}")
+            continue
+        if isinstance(item[0], np.ndarray) and arrays.white_level([item[0]]) > white:
+            raise UserError(f"Item {index} has another range of pixel values than the rest.")
+        pixels[len(labels)] = decoding.scaled(_rgb(item[0], white), shape)[0]
+        labels.append(item[1])
+    given = {"train": np.fromiter(labels, object)} if labels[0] is not None else {}
+    while isinstance(source, Subset | ConcatDataset):
+        source = source.dataset if isinstance(source, Subset) else source.datasets[0]
+    classes, indices = encode(given, list(map(str, getattr(source, "classes", ()))))
+    train = ImageSet(pixels[: len(labels)], indices.get("train"))
+    name = f"{type(source).__name__} object"
+    return Dataset(train, None, tuple(classes), name, tuple(skipped)), notes
+
+
+def _untransformed(source: Any) -> Any:
+    """A copy without its transform, which would bake in a normalisation or one random crop."""
+    source = copy.copy(source)
+    if isinstance(source, Subset):
+        source.dataset = _untransformed(source.dataset)
+    elif isinstance(source, ConcatDataset):
+        source.datasets = [_untransformed(part) for part in source.datasets]
+    elif type(source).__module__.startswith("torchvision"):
+        source.transform = source.target_transform = source.transforms = None
+    return source
+
+
+def _item(source: Any, index: int) -> tuple[Image.Image | np.ndarray, Any] | str:
+    """An RGB image or a 1×C×H×W array, with its label; or why there is none."""
+    try:
+        item = source[index]
+        image, label, *_ = (*item, None) if isinstance(item, tuple | list) else (item, None)
+        if isinstance(label, torch.Tensor | np.ndarray | np.generic):
+            label = label.squeeze().tolist()
+        if isinstance(image, Image.Image):
+            return decoding.to_rgb(image.copy()), label
+    except OSError as error:
+        return str(error)
+    pixels = image.detach().cpu().numpy() if isinstance(image, torch.Tensor) else image
+    if not isinstance(pixels, np.ndarray):
+        raise UserError(f"Each item must be an image or (image, label), not {type(item).__name__}.")
+    return arrays.channels_first(pixels[None]), label
+
+
+def _rgb(image: Image.Image | np.ndarray, white: float) -> Image.Image:
+    if isinstance(image, Image.Image):
+        return image
+    pixels = arrays.to_uint8(image, white)[0].transpose(1, 2, 0)
+    return Image.fromarray(np.broadcast_to(pixels, (*pixels.shape[:2], 3)).copy())
