@@ -48,7 +48,8 @@ TRIALS = {
 TRAINING = """
 import oatlab
 from oatlab.data import planted
-run = oatlab.Run(oatlab.Config(train_size=64, batch_size=8), planted.shapes(), planted.other_shapes())
+config = oatlab.Config(train_size=64, batch_size=8)
+run = oatlab.Run(config, planted.shapes(), planted.other_shapes())
 run.step()
 print(run.device)
 """

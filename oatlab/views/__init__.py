@@ -4,16 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from oatlab.views.panel import live
     from oatlab.views.sliders import Choice, Slider, explore
     from oatlab.views.style import figure
 
-__all__ = ["Choice", "Slider", "explore", "figure"]
+__all__ = ["Choice", "Slider", "explore", "figure", "live"]
 
 _HOMES = {
     "Choice": "sliders",
     "Slider": "sliders",
     "explore": "sliders",
     "figure": "style",
+    "live": "panel",
 }
 
 

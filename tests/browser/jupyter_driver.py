@@ -153,6 +153,16 @@ class Notebook:
         script = "([name, args]) => { jupyterapp.commands.execute(name, args) }"
         self.page.evaluate(script, [name, arguments])
 
+    def replace_cells(self, sources):
+        """Start afresh in the same kernel, which saves importing torch again."""
+        self.page.evaluate(
+            """sources => { const shared = jupyterapp.shell.currentWidget.model.sharedModel
+                 const old = shared.cells.length
+                 shared.insertCells(old, sources.map(source => ({ cell_type: 'code', source })))
+                 shared.deleteCellRange(0, old) }""",
+            sources,
+        )
+
     def run_all(self):
         self.page.get_by_role("menuitem", name="Run", exact=True).click()
         self.page.locator('.lm-Menu [data-command="runmenu:run-all"]').click()
@@ -178,12 +188,13 @@ class Notebook:
         wait_until(lambda: busy.count() == 0, "the cells to finish", timeout)
         assert not self.errors(), self.errors()
 
+    def cells(self):
+        """The cells as they would be saved."""
+        return self.page.evaluate("jupyterapp.shell.currentWidget.model.toJSON().cells")
+
     def errors(self):
-        return self.page.evaluate(
-            """() => jupyterapp.shell.currentWidget.model.toJSON().cells
-                 .flatMap(cell => cell.outputs ?? []).filter(out => out.output_type === 'error')
-                 .map(out => `${out.ename}: ${out.evalue}`)"""
-        )
+        outputs = [output for cell in self.cells() for output in cell.get("outputs", [])]
+        return [f"{out['ename']}: {out['evalue']}" for out in outputs if "ename" in out]
 
     def cell(self, index):
         return self.page.locator(".jp-Notebook .jp-Cell").nth(index)

@@ -1,0 +1,68 @@
+"""From a run's records to the points and limits of the panel's curves."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from oatlab.training import Run
+from oatlab.views.arms import watched
+
+POINTS = 200  # on a curve, however long the run
+Curve = tuple[np.ndarray, np.ndarray]
+
+
+def per_step(run: Run, span: int) -> dict[str, Curve]:
+    """The losses and the knob, averaged so that `span` steps come to at most POINTS points."""
+    history, width = run.history, math.ceil(span / POINTS)
+    columns = {"target_loss": "target_loss"}
+    if run.knob:
+        columns |= {"ood_loss": "ood_loss", "knob": run.knob}
+    steps = bin_means(history["step"], width)
+    return {name: (steps, bin_means(history[column], width)) for name, column in columns.items()}
+
+
+def accuracy(run: Run, name: str, is_watched: bool) -> Curve:
+    """In percent. A long record is thinned, and keeps its newest point."""
+    if is_watched:
+        steps, values = list(watched(run, name)), list(watched(run, name).values())
+    else:
+        steps, values = run.validation["step"], run.validation[name]
+    keep = list(range(0, len(steps) - 1, math.ceil(len(steps) / POINTS) or 1))
+    keep += [-1] if steps else []
+    return np.array(steps)[keep], 100 * np.array(values)[keep]
+
+
+def profile(run: Run) -> Curve:
+    """The latest mean probability, in percent, of the first, second, ... choice on OOD images."""
+    latest = run.validation["ood_profile"][-1] if run.validation["step"] else []
+    return np.arange(1, len(latest) + 1), 100 * np.array(latest)
+
+
+def limits(name: str, top: float, run: Run) -> tuple[float, float]:
+    """Room for values up to `top`. Limits move in jumps, as each move costs a new background."""
+    chance = math.log(len(run.target.classes))  # the loss of a uniform prediction
+    if name == "accuracy":
+        return 0, 60 if top <= 60 and run.config.method != "standard" else 100
+    if name == "profile":
+        return 0, 50 if top <= 50 and len(run.target.classes) > 4 else 100
+    if name == "target_loss":
+        return 0, math.ceil(max(top, chance + 0.3)) if top < 10 else round_up(top)
+    if name == "ood_loss" and run.knob == "alpha":  # Against a uniform label, no loss is lower.
+        return chance, chance + round_up(max(top - chance, 0.2))
+    return 0, round_up(max(top, 1))
+
+
+def bin_means(values: Sequence[float], width: int) -> np.ndarray:
+    """The means of consecutive groups of `width`. Old points stay put as a run grows."""
+    if not len(values):
+        return np.empty(0)
+    starts = np.arange(0, len(values), width)
+    sums = np.add.reduceat(np.asarray(values, dtype=float), starts)
+    return sums / np.minimum(width, len(values) - starts)
+
+
+def round_up(value: float) -> float:
+    """The least of ..., 0.5, 1, 2, 5, 10, 20, ... that is not below `value`."""
+    power = 10 ** math.floor(math.log10(value))
+    return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= value * (1 - 1e-9))

@@ -1,0 +1,188 @@
+"""The live panel: train in the cell, and between steps answer the widgets and paint if due."""
+
+import statistics
+import time
+from collections import deque
+from collections.abc import Mapping
+
+from IPython.display import display
+
+from oatlab.data import ImageSet
+from oatlab.messages import UserError, announce
+from oatlab.training import Run
+from oatlab.views import frontend, style
+from oatlab.views.arms import Arms
+from oatlab.views.controls import Controls
+from oatlab.views.dashboard import Dashboard
+from oatlab.views.pump import Pump
+from oatlab.views.sliders import error_html
+
+# The wait between frames, in multiples of a frame's cost. Just after a slider has moved, someone
+# is watching closely, and frames come sooner.
+SPACING, EAGER_SPACING, EAGER_SECONDS = 60, 12, 3.0
+CAPTION = "Training curves"
+NO_PUMP = (
+    "This kernel cannot answer widgets while a cell runs. The plots are live; to change the "
+    "slider, interrupt the kernel, move it, and call oatlab.live(run) again."
+)
+
+
+def live(
+    run: Run,
+    *,
+    baseline: Run | None = None,
+    twin: Run | None = None,
+    watch: Mapping[str, ImageSet] | None = None,
+    schedule: Mapping[int, float] | None = None,
+    until: int | None = None,
+    projector: bool = False,
+) -> Run | None:
+    """Train `run` under a slider and live plots. Call it again to go on after Stop.
+
+    baseline: a trained run, whose curves are laid underneath.
+    twin: a fork of `run`, trained beside it. The Fork button makes one.
+    watch: labelled images by name, whose accuracy is plotted at each validation.
+    schedule: slider moves to make for you: {300: 1.0} sets α to 1 once 300 steps are done.
+    until: the step to stop at, if that is before the run's end.
+    projector: larger type and thicker lines.
+
+    Returns the twin, if there is one. With no browser, it trains and then shows the last picture.
+    """
+    arms = Arms(run, twin, baseline, {} if watch is None else watch, schedule or {}, until)
+    if frontend.has_browser():
+        Panel(arms, projector).train()
+    else:
+        _train_unwatched(arms, projector)
+    return arms.twin
+
+
+def _train_unwatched(arms: Arms, projector: bool) -> None:
+    if arms.last_step is None:
+        raise UserError(
+            "This run has no step limit, and with no browser there is no Stop button. "
+            "Give a limit: oatlab.live(run, until=1000)."
+        )
+    try:
+        while arms.steps_left:
+            arms.advance()
+    except KeyboardInterrupt:
+        arms.save()
+        raise  # Ctrl-C must end a script.
+    else:
+        arms.save()
+    finally:
+        if frontend.kernel() is not None:
+            dashboard = Dashboard(arms, projector)
+            dashboard.frame()
+            display(frontend.bundle(style.png(dashboard.figure), CAPTION), raw=True)
+
+
+class Panel:
+    def __init__(self, arms: Arms, projector: bool) -> None:
+        self.arms = arms
+        self.pump = Pump.attach(frontend.kernel())
+        self.dashboard = Dashboard(arms, projector)
+        self.controls = Controls(arms, self.dashboard.frame(), projector, self.pump is not None)
+        self._costs = deque([0.02], maxlen=5)
+        self._painted = self._moved = -EAGER_SECONDS
+        self._stale = False
+        self._steps, self._seconds = 0, 0.0  # of this call, without its pauses
+
+    def train(self) -> None:
+        if self.pump is None:
+            announce(NO_PUMP)
+        self.controls.report(self._status())
+        first = frontend.bundle(self.controls.image.value, CAPTION, self.controls.box)
+        output = display(first, raw=True, display_id=True)
+        try:
+            try:
+                self._loop()
+            except KeyboardInterrupt:
+                self.controls.stop_asked = True
+            self.arms.save()
+        except Exception as error:
+            forms = {"text/html": error_html(error), "text/plain": str(error)}
+            display(forms, raw=True)
+            raise  # Later cells of a "Run All" must not go on as if there were a result.
+        finally:
+            self._leave_picture(output)
+        if self.arms.steps_left:
+            step = self.arms.run.steps_done
+            announce(f"Stopped at step {step:,}. Call oatlab.live with the same run to go on.")
+
+    def _loop(self) -> None:
+        controls = self.controls
+        while self.arms.steps_left:
+            self._listen()
+            if controls.stop_asked or (self.pump and self.pump.rerun()):
+                return
+            if controls.fork_asked and self.arms.twin is None:
+                self.arms.fork()
+                controls.add_knobs()
+                self._notice_move()
+            for knob in controls.knobs:
+                if knob.sync():
+                    self._notice_move()
+            self._paint_if_due()
+            if controls.paused:
+                controls.report(self._status())
+                time.sleep(0.02)
+                continue
+            began = time.perf_counter()
+            self.arms.advance(between=self._listen)
+            self._seconds += time.perf_counter() - began
+            self._steps += 1
+            self._stale = True
+
+    def _listen(self) -> None:
+        if self.pump:
+            self.pump()
+        if self.controls.stop_asked:
+            self.controls.report(self._status())  # A large network's step takes a while to end.
+
+    def _notice_move(self) -> None:
+        self._moved, self._stale = time.perf_counter(), True
+
+    def _paint_if_due(self) -> None:
+        now = time.perf_counter()
+        spacing = EAGER_SPACING if now - self._moved < EAGER_SECONDS else SPACING
+        # The median, so that one frame with a new background does not freeze the next.
+        if self._stale and now - self._painted >= spacing * statistics.median_low(self._costs):
+            self.controls.image.value = self.dashboard.frame()
+            self.controls.report(self._status())
+            self._painted, self._stale = time.perf_counter(), False
+            self._costs.append(self._painted - now)
+
+    def _status(self) -> str:
+        last = self.arms.last_step
+        status = f"step {self.arms.run.steps_done:,}" + (f" of {last:,}" if last else "")
+        if self.controls.stop_asked:
+            return f"{status}, stopping"
+        if self.controls.paused:
+            return f"{status}, paused"
+        if last and self._seconds > 0.5:
+            return f"{status}, {duration(self.arms.steps_left * self._seconds / self._steps)} left"
+        return status
+
+    def _leave_picture(self, output: object) -> None:
+        """Replace the widgets by a plain picture, which a saved notebook can show anywhere."""
+        self.dashboard.frame()
+        last = frontend.bundle(style.png(self.dashboard.figure), CAPTION)
+        output.update(last, raw=True)  # type: ignore[attr-defined]
+        if self.pump and (request := self.pump.rerun()):
+            # Running the cell again has cleared its output, and other cells may be queued first.
+            self.pump.show_under(request, last)
+        keep_sliders = self.pump is None and bool(self.arms.steps_left)
+        self.controls.close(keep_sliders)
+        if keep_sliders:
+            for knob in self.controls.knobs:
+                knob.slider.observe(lambda _, knob=knob: knob.sync(), "value")
+                display(knob.slider)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    if seconds < 90 * 60:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h"

@@ -1,0 +1,251 @@
+"""The live panel in a real page. The tests of one stack share a kernel, to import torch once."""
+
+import json
+import re
+
+import pytest
+
+from browser.jupyter_driver import wait_until
+
+NEW_RUN = """
+import json, oatlab, torch
+from oatlab.data import planted
+torch.set_num_threads(1)
+config = oatlab.Config(
+    method="standard", steps=None, schedule="constant", batch_size=16, width=4, val_size=50,
+).replace({changes})
+def new_run(**keywords):
+    return oatlab.Run(config, planted.shapes(), planted.other_shapes(), **keywords)
+run = new_run({keywords})
+"""
+LIVE = "twin = oatlab.live(run)"
+HISTORY = "print(json.dumps({name: run.history[name] for name in ('step', 'alpha', 'gamma')}))"
+
+
+@pytest.fixture(scope="module")
+def shared_notebook(lab_server):
+    yield lab_server.open([""], size=(1280, 1300))
+    lab_server.close_notebooks()
+
+
+@pytest.fixture
+def start(shared_notebook):
+    def start(*cells, changes="", keywords=""):
+        first = NEW_RUN.format(changes=changes, keywords=keywords)
+        shared_notebook.replace_cells([first, *cells])
+        shared_notebook.run_all()
+        return shared_notebook
+
+    yield start
+    if shared_notebook.page.locator(".jp-InputPrompt", has_text="*").count():
+        shared_notebook.command("notebook:interrupt-kernel")  # so one failure is not the next's
+        shared_notebook.wait_idle()
+
+
+def status(notebook, text="step"):
+    return notebook.page.locator(".oatlab-panel").get_by_text(re.compile(text)).inner_text()
+
+
+def step(notebook, text="step"):
+    return int(re.search(r"step ([\d,]+)", status(notebook, text))[1].replace(",", ""))
+
+
+def train_a_little(notebook):
+    before = step(notebook)
+    wait_until(lambda: step(notebook) > before, "more steps")
+
+
+def press(notebook, name):
+    notebook.page.locator(".oatlab-panel").get_by_role("button", name=name).click()
+
+
+def stop(notebook):
+    press(notebook, "Stop")
+    notebook.wait_finished()
+
+
+def printed(notebook, index):
+    return json.loads(notebook.cells()[index]["outputs"][0]["text"])
+
+
+def test_under_run_all_the_slider_works_and_later_cells_wait(start):
+    notebook = start(LIVE, HISTORY)
+    train_a_little(notebook)
+    before = notebook.picture()
+    alpha = notebook.drag("α", 0.6)
+    assert 2.5 < alpha < 3.5
+    train_a_little(notebook)
+    train_a_little(notebook)
+    assert notebook.picture() != before
+    assert notebook.cells()[2]["outputs"] == []
+    stop(notebook)
+    history = printed(notebook, 2)["alpha"]
+    assert (history[0], history[-1]) == (1, pytest.approx(alpha))
+
+
+def test_alpha_changes_at_the_very_next_step_and_the_panel_changes_no_weights(start):
+    replay = """
+again = new_run()
+for alpha in run.history["alpha"]:
+    again.alpha = alpha
+    again.step()
+pairs = zip(run.model.state_dict().values(), again.model.state_dict().values())
+print(json.dumps(all(torch.equal(*pair) for pair in pairs)))"""
+    notebook = start(LIVE, HISTORY, replay)
+    train_a_little(notebook)
+    press(notebook, "Pause")
+    paused_at, before = step(notebook, "paused"), notebook.picture()
+    assert notebook.drag("α", 0) == 0
+    notebook.wait_for_new_picture(before)  # Nothing but α has changed.
+    notebook.page.wait_for_timeout(500)  # for the end of the drag to arrive
+    assert step(notebook, "paused") == paused_at
+    press(notebook, "Resume")
+    train_a_little(notebook)
+    stop(notebook)
+    history = printed(notebook, 2)["alpha"]
+    assert (set(history[:paused_at]), set(history[paused_at:])) == ({1}, {0})
+    assert printed(notebook, 3) is True
+
+
+def test_fork_trains_a_twin_under_its_own_slider(start):
+    notebook = start(LIVE, "print(json.dumps([run.history['alpha'], twin.history['alpha']]))")
+    train_a_little(notebook)
+    press(notebook, "Fork")
+    alpha = notebook.drag("twin α", 0.8)
+    train_a_little(notebook)
+    train_a_little(notebook)
+    stop(notebook)
+    mine, twins = printed(notebook, 2)
+    assert (set(mine), twins[0], twins[-1]) == ({1}, 1, pytest.approx(alpha))
+    assert len(mine) - len(twins) in (0, 1)
+
+
+def test_running_the_cell_again_leaves_one_trainer_and_a_visible_panel(start):
+    notebook = start(LIVE, "import time; time.sleep(1.5)")
+    train_a_little(notebook)
+    reached = step(notebook)
+    notebook.run_cell(1)
+    # The queued cell runs first, and meanwhile the last picture stands in for the panel.
+    notebook.output(1).locator(".jp-RenderedImage img").wait_for()
+    train_a_little(notebook)
+    assert step(notebook) > reached
+    assert notebook.page.locator(".oatlab-panel").count() == 1
+    assert notebook.output(1).locator("img").count() == 1
+    stop(notebook)  # One press is enough, so there was one trainer.
+
+
+def test_the_same_code_in_another_cell_is_not_a_rerun(start):
+    notebook = start(LIVE, LIVE)
+    for index in (1, 2):
+        notebook.output(index).locator(".oatlab-panel").wait_for()
+        train_a_little(notebook)
+        press(notebook, "Stop")
+    notebook.wait_finished()
+    assert "Stopped at step" in notebook.output(1).inner_text()
+
+
+@pytest.mark.parametrize("how", ["Stop", "interrupt"])
+def test_the_run_stops_whole_is_saved_and_goes_on_after_a_resume(start, tmp_path, how):
+    resume = f"stopped = run.steps_done\nrun = new_run(out={str(tmp_path)!r})"
+    counts = "print(json.dumps([stopped, run.steps_done]))"
+    changes = "checkpoint_every=10**9"
+    notebook = start(
+        LIVE, resume, counts, LIVE, HISTORY, changes=changes, keywords=f"out={str(tmp_path)!r}"
+    )
+    train_a_little(notebook)
+    if how == "Stop":
+        press(notebook, "Stop")
+    else:
+        notebook.command("notebook:interrupt-kernel")
+    notebook.output(4).locator(".oatlab-panel").wait_for()
+    train_a_little(notebook)
+    stop(notebook)
+    stopped, resumed = printed(notebook, 3)
+    steps = printed(notebook, 5)["step"]
+    assert 0 < stopped == resumed < len(steps)
+    assert steps == list(range(1, len(steps) + 1))
+
+
+def test_an_exception_is_shown_under_the_curves_and_later_cells_do_not_run(start):
+    faulty = """
+def fail(*_):
+    if run.steps_done == 20:
+        raise RuntimeError("a <b>fault</b>")
+run.model.register_forward_hook(fail)
+oatlab.live(run)"""
+    notebook = start(faulty, "print('went on')")
+    notebook.output(1).get_by_role("alert").get_by_text("RuntimeError: a <b>fault</b>").wait_for()
+    wait_until(
+        lambda: not notebook.page.locator(".jp-InputPrompt", has_text="*").count(), "the end"
+    )
+    assert notebook.errors() == ["RuntimeError: a <b>fault</b>"]
+    assert notebook.output(1).locator("img").count() == 1
+    assert notebook.cells()[2]["outputs"] == []
+
+
+def test_the_page_is_still_and_the_saved_notebook_small_and_a_picture(start):
+    widgets = "import ipywidgets as w; print(len(getattr(w.widgets.widget, '_instances', None) or w.Widget.widgets))"
+    notebook = start(widgets, "from oatlab.views import panel; panel.SPACING = 1", LIVE, widgets)
+    train_a_little(notebook)
+    early = notebook.save().cells[3].outputs
+    heights = notebook.output(3).evaluate(
+        """output => new Promise(done => {
+             const heights = [], image = output.querySelector('img')
+             new ResizeObserver(() => heights.push(output.offsetHeight)).observe(output)
+             let frames = 0  // The same element must load them all: a new one would flash.
+             image.addEventListener('load', () => { if (++frames === 20) done(heights) }) })"""
+    )
+    assert len(set(heights)) == 1
+    assert notebook.save().cells[3].outputs == early
+    assert "image/png" in early[0].data
+    stop(notebook)
+    assert set(notebook.save().cells[3].outputs[0].data) == {"image/png", "text/plain"}
+    assert printed(notebook, 4) == printed(notebook, 1)  # Every widget has been freed.
+
+
+def test_the_slider_is_gamma_for_mixup_and_a_finite_run_shows_its_time_left(start):
+    notebook = start(LIVE, HISTORY, changes="mixing='mixup', steps=80_000")
+    assert re.fullmatch(r"step [\d,]+ of 80,000, [\d.]+ (s|min|h) left", status(notebook, "left"))
+    assert notebook.drag("γ", 1) == 1
+    train_a_little(notebook)
+    train_a_little(notebook)
+    stop(notebook)
+    history = printed(notebook, 2)
+    assert (history["gamma"][-1], set(history["alpha"])) == (1, {1})
+
+
+def test_without_the_kernels_private_names_plots_are_live_and_the_slider_acts_between_calls(start):
+    renamed = """
+from unittest import mock
+with mock.patch("oatlab.views.pump.Pump.__init__", side_effect=AttributeError):
+    oatlab.live(run)"""
+    notebook = start(renamed, "print(run.alpha)")
+    train_a_little(notebook)
+    assert "cannot answer widgets" in notebook.output(1).inner_text()
+    notebook.command("notebook:interrupt-kernel")
+    notebook.wait_finished()
+    assert notebook.drag("α", 0) == 0
+    notebook.page.wait_for_timeout(500)
+    notebook.run_cell(2)
+    notebook.output(2).get_by_text("0.0").wait_for()
+
+
+def test_the_kernels_memory_does_not_grow_with_each_frame(start):
+    measured = """
+import gc, tracemalloc
+from unittest import mock
+advance, used = run.advance, {}
+def measure(between):
+    advance(between)
+    if run.steps_done in (15, 45):
+        gc.collect()
+        used[run.steps_done] = tracemalloc.get_traced_memory()[0]
+run.advance = measure
+with mock.patch("oatlab.views.panel.SPACING", 0):  # a frame for every step
+    oatlab.live(run, until=1)
+    tracemalloc.start()
+    oatlab.live(run, until=45)
+    tracemalloc.stop()"""
+    notebook = start(measured, "print((used[45] - used[15]) / 30)")
+    notebook.wait_finished()
+    assert printed(notebook, 2) < 3000  # bytes; a frame's PNG alone is ten times that
