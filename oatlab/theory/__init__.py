@@ -2,5 +2,7 @@
 
 from oatlab.theory.adversarial import AdversarialModel
 from oatlab.theory.standard import StandardModel
+from oatlab.theory.tsipras import TsiprasModel
+from oatlab.theory.verdicts import error_map, verdict
 
-__all__ = ["AdversarialModel", "StandardModel"]
+__all__ = ["AdversarialModel", "StandardModel", "TsiprasModel", "error_map", "verdict"]

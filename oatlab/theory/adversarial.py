@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
 from oatlab.theory import checks
+from oatlab.theory.descent import Descent, check_mixing, descend, summarise
 from oatlab.theory.gaussian import Array, Clouds, expected
 from oatlab.theory.sampling import estimate
 
@@ -20,7 +21,8 @@ class AdversarialResult:
     shift: float  # E[q·(z̄k − zk)]: how far the attack moves a non-robust feature towards q
     grad_robust: float  # E[∂L/∂w1]
     grad_nonrobust: float  # E[∂L/∂wk], the same for every k ≥ 2
-    stderr: AdversarialResult | None = dataclasses.field(default=None, repr=False)  # if simulated
+    # A simulation's standard errors, field by field.
+    stderr: AdversarialResult | None = dataclasses.field(default=None, repr=False, kw_only=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,13 +44,16 @@ class AdversarialModel:
     u: float = 0.5
 
     def __post_init__(self) -> None:
-        checks.number("eta (the non-robust features' mean)", self.eta, 0)
-        checks.number("lam (the attack's budget)", self.lam, 0)
-        checks.number("w1 (the robust weight)", self.w1)
-        checks.number("v (a standard deviation)", self.v, 0)
-        checks.whole("d (the number of non-robust features)", self.d, 1)
-        checks.number("t (the OOD label)", self.t, 0, 1)
-        checks.number("u (a standard deviation)", self.u, 0)
+        checks.store(
+            self,
+            eta=checks.number("eta (the non-robust features' mean)", self.eta, 0),
+            lam=checks.number("lam (the attack's budget)", self.lam, 0),
+            w1=checks.number("w1 (the robust weight)", self.w1),
+            v=checks.number("v (a standard deviation)", self.v, 0),
+            d=checks.whole("d (the number of non-robust features)", self.d, 1),
+            t=checks.number("t (the OOD label)", self.t, 0, 1),
+            u=checks.number("u (a standard deviation)", self.u, 0),
+        )
 
     def replace(self, **changes: Any) -> AdversarialModel:
         return dataclasses.replace(self, **changes)
@@ -65,6 +70,56 @@ class AdversarialModel:
         """Draw n OOD samples with all their features, attack them, and average."""
         means, errors = estimate(self._draw, n, seed, self.d + 1)
         return AdversarialResult(*means, stderr=AdversarialResult(*errors))
+
+    def train(
+        self,
+        alpha: float = 1.0,
+        *,
+        shared: float = 1.0,
+        train_size: int | None = None,
+        seed: int = 0,
+        steps: int = 200,
+        learning_rate: float | None = None,
+    ) -> Descent:
+        """OAT-A (Eq. 9) by gradient descent from this model's weights.
+
+        The target data are `train_size` samples drawn with `seed`, or the whole distribution.
+        Only the fraction `shared` of the OOD data has the mean eta·q; the rest has mean 0.
+        """
+        check_mixing(alpha, shared)
+        seed = checks.whole("seed", seed, 0, 2**64)
+        count = np.array([1.0, self.d])
+        if train_size is not None:
+            # In a finite sample the features are no longer alike, so each needs its own column.
+            checks.whole("d (with a train_size)", self.d, 1, 50_000)
+            most = 10_000_000 // (self.d + 1)
+            train_size = checks.whole("train_size (at this d)", train_size, 1, most)
+            count = np.ones(self.d + 1)
+
+        def row(robust: float, nonrobust: float) -> Array:
+            return np.r_[robust, np.full(len(count) - 1, nonrobust)].astype(float)
+
+        # y = −1 mirrors y = +1, so one cloud is the whole target distribution.
+        target = seen = Clouds(
+            np.ones(1), np.ones(1), row(1, self.eta)[None], row(self.u, 1), count
+        )
+        if train_size is not None:
+            z = np.random.default_rng(seed).normal(
+                target.mean, target.std, (train_size, len(count))
+            )
+            ones = np.ones(train_size)
+            seen = Clouds(ones / train_size, ones, z, row(0, 0), count)
+        ood = Clouds(
+            share=np.array([shared / 2, shared / 2, 1 - shared]),
+            t=np.full(3, self.t),
+            mean=np.outer([1, -1, 0], row(0, self.eta)),
+            std=row(self.v, 1),
+            count=count,
+        )
+        terms = [(1.0, seen), (alpha, ood)] if alpha else [(1.0, seen)]
+        start = row(self.w1, 1 / self.d)
+        path = descend(start, terms, lam=self.lam, steps=steps, learning_rate=learning_rate)
+        return summarise(path, target, target, self.lam)
 
     def _draw(self, rng: np.random.Generator, size: int) -> tuple[Array, Array, Array]:
         w = np.r_[self.w1, np.full(self.d, 1 / self.d)]
@@ -92,7 +147,7 @@ def exact_values(model: AdversarialModel, eta: ArrayLike, lam: ArrayLike) -> lis
     w = np.array([model.w1, 1 / model.d])
     ood = Clouds(
         share=np.full(2, 0.5),
-        t=np.full(2, float(model.t)),
+        t=np.full(2, model.t),
         mean=eta[..., None, None] * np.outer(q, [0, 1]),
         std=np.array([model.v, 1.0]),
         count=np.array([1.0, model.d]),

@@ -87,7 +87,7 @@ def _margin(clouds: Clouds, w: Array) -> tuple[Array, Array, Array]:
 
 
 def _normal_rule(cuts: Array) -> tuple[Array, Array]:
-    """Points x and weights with Σ weight·f(x) = E[f(x)] for x ~ N(0, 1), if f is smooth between cuts."""
+    """Points x and weights with Σ weight·f(x) = E[f(N(0, 1))], if f is smooth between the cuts."""
     bell = np.broadcast_to(_BELL_CUTS, (*cuts.shape[:-1], len(_BELL_CUTS)))
     edges = np.concatenate([bell, cuts], axis=-1).clip(_BELL_CUTS[0], _BELL_CUTS[-1])
     edges.sort(axis=-1)

@@ -12,6 +12,7 @@ from scipy.integrate import quad
 from scipy.special import expit
 
 from oatlab.theory import checks
+from oatlab.theory.descent import Descent, check_mixing, descend, summarise
 from oatlab.theory.gaussian import Array, Clouds, expected
 from oatlab.theory.sampling import estimate
 
@@ -20,7 +21,8 @@ from oatlab.theory.sampling import estimate
 class StandardResult:
     grad_desirable: float  # E[∂L/∂w1]
     grad_undesirable: float  # E[∂L/∂w2]
-    stderr: StandardResult | None = dataclasses.field(default=None, repr=False)  # if simulated
+    # A simulation's standard errors, field by field.
+    stderr: StandardResult | None = dataclasses.field(default=None, repr=False, kw_only=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,14 +46,17 @@ class StandardModel:
     u: float = 1.0
 
     def __post_init__(self) -> None:
-        checks.number("w1 (the desirable weight)", self.w1)
-        checks.number("w2 (the undesirable weight)", self.w2)
-        checks.number("sigma1 (a standard deviation)", self.sigma1, 0)
-        checks.number("sigma2 (a standard deviation)", self.sigma2, 0)
-        checks.number("kappa (the undesirable feature's mean)", self.kappa, 0)
-        checks.number("t (the OOD label)", self.t, 0, 1)
-        checks.number("p_plus (the probability that q = +1)", self.p_plus, 0, 1)
-        checks.number("u (a standard deviation)", self.u, 0)
+        checks.store(
+            self,
+            w1=checks.number("w1 (the desirable weight)", self.w1),
+            w2=checks.number("w2 (the undesirable weight)", self.w2),
+            sigma1=checks.number("sigma1 (a standard deviation)", self.sigma1, 0),
+            sigma2=checks.number("sigma2 (a standard deviation)", self.sigma2, 0),
+            kappa=checks.number("kappa (the undesirable feature's mean)", self.kappa, 0),
+            t=checks.number("t (the OOD label)", self.t, 0, 1),
+            p_plus=checks.number("p_plus (the probability that q = +1)", self.p_plus, 0, 1),
+            u=checks.number("u (a standard deviation)", self.u, 0),
+        )
 
     def replace(self, **changes: Any) -> StandardModel:
         return dataclasses.replace(self, **changes)
@@ -68,20 +73,52 @@ class StandardModel:
 
     def exact(self) -> StandardResult:
         """The expectations themselves, by quadrature."""
-        ood = Clouds(
-            share=np.array([self.p_plus, 1.0 - self.p_plus]),
-            t=np.full(2, float(self.t)),
-            mean=np.array([[0.0, self.kappa], [0.0, -self.kappa]]),
-            std=np.array([self.sigma1, self.sigma2], dtype=float),
-            count=np.ones(2),
-        )
-        w = np.array([self.w1, self.w2], dtype=float)
+        ood = self._ood(shared=1.0)
+        w = np.array([self.w1, self.w2])
         return StandardResult(*(ood.share @ expected(ood, w, lam=0.0).r_z).tolist())
 
     def simulate(self, n: int = 100_000, seed: int = 0) -> StandardResult:
         """Draw n OOD samples and average their gradients."""
         means, errors = estimate(self._draw, n, seed, 2)
         return StandardResult(*means, stderr=StandardResult(*errors))
+
+    def train(
+        self,
+        alpha: float = 1.0,
+        *,
+        shared: float = 1.0,
+        steps: int = 200,
+        learning_rate: float | None = None,
+    ) -> Descent:
+        """OAT-S (Eq. 9) by gradient descent from this model's weights.
+
+        Only the fraction `shared` of the OOD data has the mean kappa·q; the rest has mean 0.
+        Robust accuracy is on target data whose z2 follows a coin instead of y.
+        """
+        check_mixing(alpha, shared)
+        terms = [(1.0, self._target(agreement=1.0)), (alpha, self._ood(shared))]
+        start = np.array([self.w1, self.w2])
+        path = descend(start, terms, lam=0.0, steps=steps, learning_rate=learning_rate)
+        return summarise(path, self._target(agreement=1.0), self._target(agreement=0.5), lam=0.0)
+
+    def _ood(self, shared: float) -> Clouds:
+        return Clouds(
+            share=np.array([shared * self.p_plus, shared * (1 - self.p_plus), 1.0 - shared]),
+            t=np.full(3, self.t),
+            mean=np.outer([1, -1, 0], [0.0, self.kappa]),
+            std=np.array([self.sigma1, self.sigma2]),
+            count=np.ones(2),
+        )
+
+    def _target(self, agreement: float) -> Clouds:
+        # y = −1 mirrors y = +1, so the cases are that z2 agrees with y, and that it does not.
+        return Clouds(
+            share=np.array([agreement, 1 - agreement]),
+            t=np.ones(2),
+            mean=np.array([[1.0, self.kappa], [1.0, -self.kappa]]),
+            std=np.array([self.u, self.sigma2]),
+            count=np.ones(2),
+        )
 
     def _draw(self, rng: np.random.Generator, size: int) -> tuple[Array, Array]:
         q = np.where(rng.random(size) < self.p_plus, 1.0, -1.0)

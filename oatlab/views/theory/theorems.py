@@ -1,0 +1,160 @@
+"""Notebooks 02 and 03: the exact value, the simulation and the paper's value, side by side."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.figure import Figure
+
+from oatlab.messages import UserError
+from oatlab.theory import AdversarialModel, StandardModel, verdict
+from oatlab.theory.adversarial import exact_values, paper_values
+from oatlab.views.style import GUIDE, NONROBUST, figure
+from oatlab.views.theory import parts
+from oatlab.views.theory.parts import APPROXIMATE, EXACT, QUANTITIES, SIMULATED, Explorer, slider
+
+Model = AdversarialModel | StandardModel
+_SYMBOLS = {"eta": "η", "lam": "λ", "sigma1": "σ1", "sigma2": "σ2", "kappa": "κ"}
+
+
+def convergence(model: Model, seed: int = 0) -> Figure:
+    """Independent simulations of growing size, beside the exact and the paper's value."""
+    parts.expect(model, AdversarialModel, StandardModel)
+    sizes = [30, 100, 300, 1000, 3000, 10_000, 30_000, 100_000]
+    # With very many features the longest simulations would take minutes.
+    sizes = [n for n in sizes if n * getattr(model, "d", 1) <= 1e8] or [10]
+    runs = [model.simulate(n, seed * len(sizes) + index) for index, n in enumerate(sizes)]
+    exact, paper = model.exact(), model.paper()
+    names = [name for name in QUANTITIES if hasattr(exact, name)]
+    made, row = figure(1, len(names))
+    for axes, name in zip(row, names, strict=True):
+        label, colour = QUANTITIES[name]
+        axes.axhline(getattr(exact, name), color=colour, **EXACT)
+        axes.axhline(getattr(paper, name), **APPROXIMATE)
+        means = [getattr(run, name) for run in runs]
+        bars = [2 * getattr(run.stderr, name) for run in runs]
+        axes.errorbar(sizes, means, bars, color=colour, ecolor=GUIDE, **SIMULATED)
+        axes.set(xscale="log", xlabel="samples", ylabel=label)
+        # Left to itself, the axis would magnify a difference in the sixth digit into a gulf.
+        axes.update_datalim([(sizes[0], factor * getattr(exact, name)) for factor in (0.95, 1.05)])
+        axes.autoscale_view()
+    parts.three_way_legend(made, "simulated ± 2 standard errors")
+    return made
+
+
+def gradients(model: Model, parameter: str, values: Iterable[float]) -> Figure:
+    """Both weights' gradients as one parameter varies."""
+    parts.expect(model, AdversarialModel, StandardModel)
+    if parameter not in vars(model):
+        raise UserError(f"{parameter!r} is not a parameter. Choose from {', '.join(vars(model))}.")
+    if not (values := list(values)):
+        raise UserError(f"There are no values of {parameter} to draw. Give at least one.")
+    models = [model.replace(**{parameter: value}) for value in values]
+    exact, paper = [one.exact() for one in models], [one.paper() for one in models]
+    made, axes = figure(size=(8, 3.6))
+    looks = {}
+    for name, (label, colour) in QUANTITIES.items():
+        if name.startswith("grad") and hasattr(model.paper(), name):
+            looks[label] = {"color": colour, **EXACT}
+            axes.plot(values, [getattr(point, name) for point in exact], **looks[label])
+            claimed = [getattr(point, name) for point in paper]
+            axes.plot(values, claimed, **APPROXIMATE)
+            end, text = (values[-1], claimed[-1]), f"paper's {label.split()[0]}"
+            axes.annotate(text, end, (6, 0), textcoords="offset points", va="center", fontsize=9)
+    axes.set(xlabel=_SYMBOLS.get(parameter, parameter), ylabel="expected gradient on OOD data")
+    parts.legend(made, {f"exact {label}": look for label, look in looks.items()})
+    return made
+
+
+def explore_theorems(model: AdversarialModel) -> Explorer:
+    """Theorems 1-3 against η, under sliders for η, λ, w1, v and d."""
+    parts.expect(model, AdversarialModel)
+    sliders = {
+        "eta": slider("η (feature mean)", 0.0, 6.0, model.eta, 0.05),
+        "lam": slider("λ (attack)", 0.0, 1.5, model.lam, 0.05),
+        "w1": slider("w1 (robust weight)", 0.0, 3.0, model.w1, 0.05),
+        "v": slider("v (spread of z1)", 0.0, 2.0, model.v, 0.05),
+        "d": slider("d (features)", 1, 200, model.d, 1),
+    }
+    top_eta, top_lam, top_v = (sliders[name].high for name in ("eta", "lam", "v"))
+    etas = top_eta * np.linspace(0, 1, 60) ** 2  # closer together near 0, where the curves bend
+    # Limits that hold whatever the sliders do, so that only the lines need drawing again.
+    tops = {
+        "shift": top_lam,
+        "grad_robust": top_lam / 2 + 0.4 * top_v,
+        "grad_nonrobust": (top_eta + top_lam) / 2,
+    }
+    made, row = figure(1, 3, size=(10, 4.1))
+    lines = []
+    for axes, (name, top) in zip(row, tops.items(), strict=True):
+        label, colour = QUANTITIES[name]
+        looks = {"color": colour, **EXACT}, APPROXIMATE, {"color": colour, **SIMULATED}
+        lines.append([axes.plot([], [], **look)[0] for look in looks])
+        bottom = -top if name == "grad_robust" and model.w1 < 0 else -0.05 * top
+        axes.set(xlabel="η", ylabel=label, xlim=(-0.1, top_eta + 0.1), ylim=(bottom, 1.05 * top))
+    samples = max(2, 400_000 // int(sliders["d"].high))  # fewer when each is long
+    parts.three_way_legend(made, f"{samples:,} samples at the slider's η")
+    note = parts.footnote(made, 5)
+
+    def draw(**values: float) -> list[Artist]:
+        now = model.replace(**values)
+        sampled = now.simulate(samples)
+        exact, paper = exact_values(now, etas, now.lam), paper_values(now, etas, now.lam)
+        for index, name in enumerate(tops):
+            lines[index][0].set_data(etas, exact[index])
+            lines[index][1].set_data(etas, paper[index])
+            lines[index][2].set_data([now.eta], [getattr(sampled, name)])
+        note.set_text(_verdicts(now, (1, 2) if now.w1 == 0 else (3,)))
+        return [*(line for three in lines for line in three), note]
+
+    return Explorer(made, draw, sliders)
+
+
+def explore_label(model: StandardModel) -> Explorer:
+    """Theorem 5's gradient against w2, under sliders for t, P(q = +1), κ and σ1."""
+    parts.expect(model, StandardModel)
+    sliders = {
+        "t": slider("t (OOD label)", 0.0, 1.0, model.t, 0.05),
+        "p_plus": slider("P(q = +1)", 0.0, 1.0, model.p_plus, 0.05),
+        "kappa": slider("κ (feature mean)", 0.0, 2.0, model.kappa, 0.05),
+        "sigma1": slider("σ1 (spread of z1)", 0.0, 2.0, model.sigma1, 0.05),
+    }
+    weights = np.linspace(-3, 3, 61)
+    made, axes = figure(size=(8, 4.2))
+    top = 0.5 * sliders["kappa"].high + 0.2 * model.sigma2
+    axes.set(xlabel="w2", ylabel=QUANTITIES["grad_undesirable"][0], xlim=(-3, 3), ylim=(-top, top))
+    axes.axhline(0, color=GUIDE, linewidth=0.8)
+    axes.axvline(0, color=GUIDE, linewidth=0.8)
+    looks = {
+        "exact": {"color": NONROBUST, **EXACT},
+        "Eq. 20": APPROXIMATE,
+        "where w2 comes to rest": {"color": NONROBUST, **SIMULATED, "marker": "D"},
+    }
+    exact, paper, rest = (axes.plot([], [], **look)[0] for look in looks.values())
+    parts.legend(made, looks)
+    note = parts.footnote(made, 1)
+
+    def draw(**values: float) -> list[Artist]:
+        models = [model.replace(**values, w2=w2) for w2 in weights]
+        curve = np.array([one.exact().grad_undesirable for one in models])
+        exact.set_data(weights, curve)
+        paper.set_data(weights, [one.paper().grad_undesirable for one in models])
+        # The loss is convex, so its gradient rises, and descent ends where that crosses 0.
+        zero = np.interp(0, curve, weights, left=np.nan, right=np.nan)
+        rest.set_data([zero], [0])
+        where = "out of this range" if np.isnan(zero) else f"to {round(zero, 2) + 0.0:.2f}"
+        outcome = f"the OOD data alone take w2 {where}"
+        if np.abs(curve).max() < 1e-9:
+            rest.set_data([], [])
+            outcome = "w2 has no gradient, and stays where it is"
+        note.set_text(f"With w1 held at {model.w1:g}, {outcome}.")
+        return [exact, paper, rest, note]
+
+    return Explorer(made, draw, sliders)
+
+
+def _verdicts(model: Model, theorems: tuple[int, ...]) -> str:
+    found = [verdict(theorem, model) for theorem in theorems]
+    heads = "    ".join(repr(one).splitlines()[0] + "." for one in found)
+    reasons = dict.fromkeys(reason for one in found for reason in one.reasons)
+    return "\n".join([heads, *reasons])

@@ -1,0 +1,139 @@
+"""The figures draw the models' numbers, and the exercise checks tell right from wrong."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from pytest import approx
+
+from oatlab.messages import UserError
+from oatlab.theory import AdversarialModel, StandardModel, TsiprasModel, error_map
+from oatlab.views import theory as plots
+from oatlab.views.style import png
+
+NOTEBOOKS = Path(__file__).resolve().parents[2] / "notebooks"
+
+
+def move(explorer, **values):
+    first = {name: slider.value for name, slider in explorer.sliders.items()}
+    return list(explorer.draw(**first | values))
+
+
+def test_the_theorems_figure_follows_its_sliders():
+    explorer = plots.explore_theorems(AdversarialModel())
+    moved = AdversarialModel(eta=0.1, lam=0.1, w1=2, v=2, d=3)
+    *_, exact, paper, point, note = move(explorer, eta=0.1, lam=0.1, w1=2, v=2, d=3)
+    there = moved.replace(eta=exact.get_xdata()[20])
+    assert exact.get_ydata()[20] == approx(there.exact().grad_nonrobust)
+    assert paper.get_ydata()[20] == approx(there.paper().grad_nonrobust)
+    assert point.get_xydata()[0] == approx([0.1, moved.exact().grad_nonrobust], abs=0.02)
+    assert "Theorem 3 fails" in note.get_text() and "small v" in note.get_text()
+    png(explorer.figure)
+    assert explorer.figure.bbox.contains(*note.get_window_extent().min)
+    assert explorer.figure.bbox.contains(*note.get_window_extent().max)
+
+
+def test_the_label_figure_marks_where_the_gradient_vanishes():
+    explorer = plots.explore_label(StandardModel())
+    _, _, rest, _ = move(explorer, t=0.9, p_plus=0.8)
+    there = StandardModel(t=0.9, p_plus=0.8, w2=rest.get_xdata()[0])
+    assert there.w2 > 0.4 and there.exact().grad_undesirable == approx(0, abs=1e-3)
+    assert "out of this range" in move(explorer, t=1, p_plus=1, kappa=2)[-1].get_text()
+    assert "stays" in move(plots.explore_label(StandardModel(sigma2=0)), kappa=0)[-1].get_text()
+
+
+def test_the_tradeoff_figure_states_the_accuracies():
+    note = move(plots.explore_tradeoff(TsiprasModel()), eta=0.1, lam=0.2, d=100, p=0.7)[-1]
+    assert re.findall(r"[\d.]+%", note.get_text()) == ["84.1%", "15.9%", "70.0%", "70.0%"]
+
+
+def test_the_training_figure_follows_alpha_and_keeps_its_curves_in_view():
+    model = StandardModel(w1=0, w2=0, kappa=2)
+    explorer = plots.explore_training(model, steps=50)
+    lines = move(explorer, alpha=3, shared=0.5)[:4]
+    assert lines[1].get_ydata() == approx(model.train(3, shared=0.5, steps=50).nonrobust_weight)
+    for line in move(explorer, alpha=0)[:4]:
+        assert line.get_ydata() == approx(line.axes.lines[0].get_ydata())
+
+    lopsided = plots.explore_training(model.replace(t=0, p_plus=1), alpha=0, steps=50)
+    for line in move(lopsided, alpha=5)[:4]:
+        low, high = line.axes.get_ylim()
+        assert low <= line.get_ydata().min() and line.get_ydata().max() <= high
+
+
+def test_a_slider_stretches_to_the_models_value():
+    sliders = plots.explore_theorems(AdversarialModel(eta=50, w1=-1, d=100_000)).sliders
+    assert (sliders["eta"].high, sliders["w1"].low, sliders["d"].high) == (50, -1, 100_000)
+
+
+def test_a_maps_ticks_point_at_the_right_cells():
+    model = AdversarialModel(w1=1)
+    axes = plots.error_maps(model).axes[1]
+    ticks = [
+        {
+            tick.get_text(): place
+            for tick, place in zip(a.get_ticklabels(), a.get_ticklocs(), strict=True)
+        }
+        for a in (axes.xaxis, axes.yaxis)
+    ]
+    cells = axes.collections[0].get_array().reshape(50, 50)
+    shown = cells[int(ticks[1]["0.75"]), int(ticks[0]["1"])]
+    assert shown == approx(100 * error_map(2, model, [1], [0.75]).item())
+    assert not axes.yaxis_inverted()
+
+
+def test_a_figure_names_the_model_or_parameter_that_it_needs():
+    with pytest.raises(UserError, match="draws AdversarialModel"):
+        plots.error_maps(StandardModel())
+    with pytest.raises(UserError, match="Choose from w1, w2"):
+        plots.gradients(StandardModel(), "eta", [1])
+
+
+def solution(notebook, function, old="", new=""):
+    """A notebook's own worked solution, perhaps with a mistake put in, ready to call."""
+    cells = json.loads(next(NOTEBOOKS.glob(f"{notebook}_*.ipynb")).read_text("utf-8"))["cells"]
+    sources = ["".join(cell["source"]) for cell in cells]
+    setup = [source for source in sources if source.startswith(("import ", "def sigmoid"))]
+    (code,) = re.findall(rf"```python\n(def {function}\(.*?)```", "\n".join(sources), re.DOTALL)
+    assert old in code
+    exec("\n".join([*setup, code.replace(old, new)]), namespace := {})
+    return namespace[function]
+
+
+@pytest.mark.parametrize(
+    ("exercise", "where", "mistake", "response"),
+    [
+        ("shift", ("02", "my_shift"), (), "Right"),
+        ("shift", ("02", "my_shift"), ("q[:, None] * ", ""), "multiply by q"),
+        ("shift", ("02", "my_shift"), ("z + model", "z - model"), "sign is reversed"),
+        ("shift", ("02", "my_shift"), ("[:, 1:]", ""), "Not yet"),
+        ("shift", ("02", "my_shift"), ("np.mean", ""), "Return one number"),
+        ("gradients", ("02", "my_gradients"), (), "Right"),
+        ("gradients", ("02", "my_gradients"), ("model.lam", "0"), "no attack"),
+        ("gradients", ("02", "my_gradients"), ("z_bar @ w", "z @ w"), "Not yet"),
+        ("standard gradients", ("03", "my_gradients"), (), "Right"),
+        ("standard gradients", ("03", "my_gradients"), ("model.t", "0.5"), "Not yet"),
+        ("standard gradients", ("03", "my_gradients"), ("axis=0", ""), "Return two numbers"),
+    ],
+)
+def test_a_check_passes_the_solution_and_explains_a_mistake(
+    capsys, exercise, where, mistake, response
+):
+    plots.check(exercise, solution(*where, *mistake))
+    assert response in capsys.readouterr().out.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("simulation", "response"),
+    [
+        (lambda model: None, "Not written yet"),
+        (lambda model: model.lam, "paper's approximation"),
+        (lambda model: np.nan, "Not yet"),
+        (lambda model: "half", "Return one number"),
+    ],
+)
+def test_a_check_is_not_passed_without_a_simulation(capsys, simulation, response):
+    plots.check("shift", simulation)
+    assert response in capsys.readouterr().out.splitlines()[-1]
