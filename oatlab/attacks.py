@@ -117,11 +117,15 @@ class Attack:
 
     def draw_start(self, images: Tensor, generator: torch.Generator | None = None) -> Tensor:
         """A random first perturbation for each image."""
-        noise = torch.empty_like(images, device=generator.device if generator else None)
+        device = generator.device if generator else images.device
+        # Drawn channels-last whatever the images' layout, so that one seed gives one start.
+        noise = torch.empty(images.movedim(1, -1).shape, dtype=images.dtype, device=device)
         if self.start == "gaussian":
-            return noise.normal_(0, 0.001, generator=generator).to(images.device)
-        radius = 2 * self.eps if self.start == "nfgsm" else self.eps
-        return noise.uniform_(-radius, radius, generator=generator).to(images.device)
+            noise.normal_(0, 0.001, generator=generator)
+        else:
+            radius = 2 * self.eps if self.start == "nfgsm" else self.eps
+            noise.uniform_(-radius, radius, generator=generator)
+        return noise.movedim(-1, 1).to(images.device)
 
 
 def input_gradient(
@@ -153,7 +157,12 @@ def check_pixel_distance(name: str, value: float) -> None:
 def _check_inputs(images: Tensor, labels: Tensor) -> None:
     if not isinstance(images, Tensor) or not isinstance(labels, Tensor):
         raise UserError("images and labels must be tensors. Convert them with torch.as_tensor.")
-    if len(images) == 0 or labels.ndim not in (1, 2) or len(labels) != len(images):
+    if (
+        images.ndim < 2
+        or len(images) == 0
+        or labels.ndim not in (1, 2)
+        or len(labels) != len(images)
+    ):
         raise UserError(
             f"Got labels of shape {tuple(labels.shape)} for images of shape {tuple(images.shape)}. "
             "Pass a batch of images, with a class index or a probability row for each."

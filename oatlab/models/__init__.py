@@ -19,7 +19,7 @@ def build(
     shape: tuple[int, ...] = (3, 32, 32),
     *,
     width: int = 16,
-    normalise: str = "fixed",
+    normalise: str = "centre",
 ) -> nn.Module:
     """Build "small", "resnet18" or "wrn-DEPTH-FACTOR" for images of `shape` (C, H, W)."""
     check_name(name)

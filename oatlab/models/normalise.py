@@ -4,14 +4,14 @@ import math
 
 from torch import Tensor, nn
 
-NORMALISATIONS = ("fixed", "per-image", "none")
+NORMALISATIONS = ("centre", "per-image", "none")
 
 
 class Centre(nn.Module):
-    """Bring natural images to about zero mean and unit variance."""
+    """Centre the pixels on 0. The BatchNorm that follows sets their scale."""
 
     def forward(self, images: Tensor) -> Tensor:
-        return (images - 0.5) * 4
+        return images - 0.5
 
 
 class StandardiseEach(nn.Module):
@@ -26,4 +26,4 @@ class StandardiseEach(nn.Module):
 
 
 def normaliser(name: str) -> nn.Module:
-    return {"fixed": Centre, "per-image": StandardiseEach, "none": nn.Identity}[name]()
+    return {"centre": Centre, "per-image": StandardiseEach, "none": nn.Identity}[name]()

@@ -25,7 +25,7 @@ class ResNet18(nn.Module):
     """The stem keeps 32 px images whole, halves 64 px ones, and quarters larger ones."""
 
     def __init__(
-        self, classes: int = 10, shape: tuple[int, ...] = (3, 32, 32), normalise: str = "fixed"
+        self, classes: int = 10, shape: tuple[int, ...] = (3, 32, 32), normalise: str = "centre"
     ) -> None:
         super().__init__()
         channels, size = shape[0], min(shape[1:])

@@ -18,7 +18,7 @@ class SmallNet(nn.Module):
         classes: int = 10,
         shape: tuple[int, ...] = (3, 32, 32),
         width: int = 16,
-        normalise: str = "fixed",
+        normalise: str = "centre",
     ) -> None:
         super().__init__()
         layers: list[nn.Module] = []

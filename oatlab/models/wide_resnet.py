@@ -32,7 +32,7 @@ class WideResNet(nn.Module):
         shape: tuple[int, ...] = (3, 32, 32),
         depth: int = 34,
         factor: int = 10,
-        normalise: str = "fixed",
+        normalise: str = "centre",
     ) -> None:
         super().__init__()
         inputs = 16

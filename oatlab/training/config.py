@@ -53,7 +53,7 @@ class Config:
     augment: bool = setting(True, "crop and flip at random")
     model: str = setting("small", "small, resnet18, or wrn-DEPTH-FACTOR such as wrn-34-10")
     width: int = setting(16, "the channels of the small network's first layer", least=1)
-    normalise: str = setting("fixed", "the model's first layer", *NORMALISATIONS)
+    normalise: str = setting("centre", "the model's first layer", *NORMALISATIONS)
 
     # Stochastic gradient descent
     steps: int | None = setting(1500, "updates; none for no limit, at a constant rate", least=1)

@@ -50,14 +50,13 @@ def make_model(config: Config, source: ModelSource, target: Dataset, device: tor
 
 
 def _try_model(model: nn.Module, target: Dataset) -> None:
-    wanted = (
-        f"take images of shape {target.train.shape} and give {len(target.classes)} logits"
-    )
+    classes = len(target.classes)
+    wanted = f"take {target.train.shape} images and give {classes} logits"
     try:
         shape = tuple(predict(model, target.train[:2]).shape[1:])
     except RuntimeError as error:
         raise UserError(f"The model must {wanted}, but it failed: {error}") from error
-    if shape != (len(target.classes),):
+    if shape != (classes,):
         raise UserError(f"The model must {wanted}, but its output has shape {shape} an image.")
 
 

@@ -12,7 +12,7 @@ from contextvars import ContextVar
 import torch
 from torch import Tensor, nn
 
-from oatlab.tuning.compilation import compiled_like
+from oatlab.tuning.compilation import compiled, is_compiled
 from oatlab.tuning.folding import folded, is_known
 from oatlab.tuning.modes import eval_mode
 
@@ -51,7 +51,10 @@ def placement(model: nn.Module) -> tuple[torch.device, torch.dtype]:
 def attack_view(model: nn.Module, batch_statistics: bool = False) -> Iterator[Network]:
     """The model as an attack sees it. Its modes, statistics and gradients are left as they were."""
     if enabled() and not batch_statistics and is_known(model):
-        yield compiled_like(model, folded(model, memory_format(model)))
+        # A GPU gains nothing from the hand-written chains, and a compiler does better alone.
+        chains = placement(model)[0].type == "cpu" and not is_compiled(model)
+        view = folded(model, memory_format(model), chains and not _cpu_autocast())
+        yield compiled(view) if is_compiled(model) else view
     else:
         with eval_mode(model, batch_statistics):
             yield model
@@ -60,3 +63,9 @@ def attack_view(model: nn.Module, batch_statistics: bool = False) -> Iterator[Ne
 def loss_scale(logits: Tensor) -> float:
     """In fp16 a small input gradient underflows to 0. Scaling it up leaves its sign alone."""
     return 512.0 if logits.dtype == torch.float16 else 1.0
+
+
+def _cpu_autocast() -> bool:
+    # The call that asks this directly changed its name after torch 2.2.
+    probe = torch.ones(1, 1)
+    return (probe @ probe).dtype != probe.dtype

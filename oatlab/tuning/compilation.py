@@ -15,9 +15,13 @@ def compile_model(model: nn.Module) -> None:
     _compiled.add(model)
 
 
-def compiled_like(model: nn.Module, view: nn.Module) -> Callable[[Tensor], Tensor]:
-    """`view`, compiled if `model` is. Each step has a new view, and they all share one graph."""
-    return functools.partial(_compiled_call(), view) if model in _compiled else view
+def is_compiled(model: nn.Module) -> bool:
+    return model in _compiled
+
+
+def compiled(view: nn.Module) -> Callable[[Tensor], Tensor]:
+    """Each step makes a new view of the model to attack. They all share one compiled graph."""
+    return functools.partial(_compiled_call(), view)
 
 
 @functools.cache

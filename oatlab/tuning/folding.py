@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from oatlab.tuning.chain import Chain
+
 # Exact types: a subclass, or a user's own module, may do anything in `forward`.
 _KNOWN = {
     *(nn.Sequential, nn.Identity, nn.Flatten, nn.Dropout),
@@ -27,27 +29,37 @@ def is_known(model: nn.Module) -> bool:
     )
 
 
-def folded(model: nn.Module, memory_format: torch.memory_format) -> nn.Module:
-    """A shallow copy in eval mode. It shares unfolded weights with the model."""
-    twin = copy.copy(model)
-    twin.training = False
-    # Not named_children(), which skips a layer that is used twice.
-    children = [(name, child) for name, child in model._modules.items() if child is not None]
-    twin._modules = {}
-    while children:
-        name, child = children.pop(0)
-        following = children[0][1] if children and type(model) is nn.Sequential else None
-        if _can_fold(child, following):
-            twin._modules[name] = FoldedConv(child, children.pop(0)[1], memory_format)
+def folded(model: nn.Module, layout: torch.memory_format, chains: bool) -> nn.Module:
+    """A shallow copy in eval mode. It shares the weights that are not folded with the model."""
+    if type(model) is not nn.Sequential:
+        twin = copy.copy(model)
+        twin.training = False
+        twin._modules = {
+            name: folded(child, layout, chains) for name, child in model.named_children()
+        }
+        return twin
+    layers: list[nn.Module] = []
+    waiting = list(model)
+    while waiting:
+        links = []
+        while chains and _can_fold(waiting) and [type(x) for x in waiting[2:3]] == [nn.ReLU]:
+            links.append(FoldedConv(waiting[0], waiting[1], layout))
+            del waiting[:3]
+        if links:
+            layers.append(Chain(links))
+        elif _can_fold(waiting):
+            layers.append(FoldedConv(waiting.pop(0), waiting.pop(0), layout))
         else:
-            twin._modules[name] = folded(child, memory_format)
-    return twin
+            layers.append(folded(waiting.pop(0), layout, chains))
+    return nn.Sequential(*layers)
 
 
-def _can_fold(conv: nn.Module, norm: nn.Module | None) -> bool:
+def _can_fold(layers: list[nn.Module]) -> bool:
+    conv, norm = [*layers, None, None][:2]
     return (
         isinstance(conv, nn.Conv2d)
         and conv.padding_mode == "zeros"
+        and not isinstance(conv.padding, str)
         and isinstance(norm, nn.BatchNorm2d)
         and norm.running_var is not None
     )
@@ -57,16 +69,14 @@ class FoldedConv(nn.Module):
     """In eval mode BatchNorm is y = a·x + b, so it can scale the weights and become the bias."""
 
     @torch.no_grad()
-    def __init__(self, conv: Any, norm: Any, memory_format: torch.memory_format) -> None:
+    def __init__(self, conv: Any, norm: Any, layout: torch.memory_format) -> None:
         super().__init__()
         scale = (norm.running_var + norm.eps).rsqrt()
         if norm.affine:
             scale = scale * norm.weight
         bias = scale * ((0 if conv.bias is None else conv.bias) - norm.running_mean)
         self.bias = bias + norm.bias if norm.affine else bias
-        self.weight = (conv.weight * scale.view(-1, 1, 1, 1)).contiguous(
-            memory_format=memory_format
-        )
+        self.weight = (conv.weight * scale.view(-1, 1, 1, 1)).contiguous(memory_format=layout)
         self.settings = (conv.stride, conv.padding, conv.dilation, conv.groups)
 
     def forward(self, x: Tensor) -> Tensor:
