@@ -29,7 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> Any:
     if args.action == "download":
-        return _download(args.names, args.to)
+        from oatlab.data.downloading import download_all
+
+        return download_all(args.names, args.to)
     if args.action == "list":
         result, show = {name: _entry(name) for name in CATALOGUE}, _show_catalogue
     else:
@@ -37,17 +39,6 @@ def run(args: argparse.Namespace) -> Any:
     if not args.json:
         show(result)
     return result
-
-
-def _download(names: list[str], folder: Path | None) -> None:
-    from oatlab.data.downloading import download
-
-    # Looking up every name first means that a typo costs no download.
-    for name, present in [(name, availability(name).present) for name in names]:
-        if CATALOGUE[name].generated:
-            print(f"{name} is generated, so there is nothing to download.")
-        else:
-            print(f"{name}: {find(name) if present and not folder else download(name, folder)}")
 
 
 def _entry(name: str) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import requests
 
 from oatlab.data.cache import locked, short_hash
-from oatlab.data.catalogue import availability, find_in, instructions
+from oatlab.data.catalogue import CATALOGUE, availability, find, find_in, instructions
 from oatlab.data.folders import download_folder
 from oatlab.data.progress import progress
 from oatlab.data.readers.listing import is_web_page
@@ -24,6 +24,16 @@ _ATTEMPTS = 2  # in a row that get no further
 
 class _Failed(Exception):
     """This source will not give the file. Asking again would not help."""
+
+
+def download_all(names: list[str], folder: Path | None = None) -> None:
+    """Fetch what is not here; with a `folder`, what is not in it."""
+    # Looking up every name first means that a typo costs no download.
+    for name, present in [(name, availability(name).present) for name in names]:
+        if name not in CATALOGUE or CATALOGUE[name].generated:
+            announce(f"{name}: nothing to download. {availability(name).how}")
+        else:
+            announce(f"{name}: {find(name) if present and not folder else download(name, folder)}")
 
 
 def download(name: str, folder: Path | None = None) -> Path:

@@ -128,6 +128,17 @@ def writing(folder: Path) -> Iterator[Draft]:
         shutil.rmtree(partial, ignore_errors=True)
 
 
+def save(dataset: Dataset, folder: Path) -> None:
+    with writing(folder) as draft:
+        draft.classes = dataset.classes
+        for name, images in (("train", dataset.train), ("test", dataset.test)):
+            if images:
+                split = draft.split(name, images.shape, expected=len(images))
+                split.labels = None if images.labels is None else images.labels.numpy()
+                for part in chunks(len(images), images.shape):
+                    draft.append(name, images.images[part].numpy())
+
+
 def open_set(folder: Path) -> tuple[Dataset, list[str]]:
     """Map a prepared set, and return it with its notes."""
     try:

@@ -1,0 +1,95 @@
+"""Finding copies of reference images, also after re-encoding, resizing, mirroring or a shift.
+
+A thumbnail, which survives a change of colour, and a colour histogram, which survives a shift, each
+nominate a few references for an image. The fine detail then decides: two photographs of different
+things can share a layout or a palette, but not their edges.
+"""
+
+import hashlib
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from oatlab.data import ImageSet
+from oatlab.data.fitting import resize
+from oatlab.data.sets import chunks
+
+THRESHOLD = 0.85  # the correlation of fine detail from which two images are called copies
+_NOMINEES = 6
+_SIDE = 32
+_SHIFT = 4  # pixels, at that side
+_SCORES = 2**23  # thumbnail comparisons held at once
+
+
+class Copies:
+    """An index of reference images, which must have the shape of the images looked up."""
+
+    def __init__(self, references: list[ImageSet], device: torch.device | str = "cpu") -> None:
+        batches = [s.images[part] for s in references for part in chunks(len(s), s.shape)]
+        self._grey = torch.cat([_grey(batch) for batch in batches]).to(device)
+        self._thumbnails = torch.cat([_thumbnail(part) for part in self._grey.split(4096)])
+        self._palettes = torch.cat([_palette(batch) for batch in batches]).to(device)
+        # A flat image has no detail to correlate, so exact copies are also looked up by hash.
+        hashes = (digest for batch in batches for digest in _hashes(batch))
+        self._exact = {digest: row for row, digest in enumerate(hashes)}
+
+    def find(self, images: Tensor) -> Tensor:
+        """For each uint8 image, the row of the reference that it copies, or -1."""
+        step = max(1, _SCORES // len(self._grey))
+        matches = [self._closest(part) for part in images.split(step)]
+        likeness, row = (torch.cat(column).cpu() for column in zip(*matches, strict=True))
+        exact = torch.tensor([self._exact.get(digest, -1) for digest in _hashes(images)])
+        return torch.where(exact >= 0, exact, torch.where(likeness >= THRESHOLD, row, -1))
+
+    def _closest(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        grey, count = _grey(images).to(self._grey.device), min(_NOMINEES, len(self._grey))
+        both = torch.cat([grey, grey.flip(3)])
+        by_layout = (_thumbnail(both) @ self._thumbnails.T).topk(count).indices
+        by_colour = (_palette(images).to(grey.device) @ self._palettes.T).topk(count).indices
+        nominees = torch.cat([by_layout, by_colour.repeat(2, 1)], dim=1)
+        theirs = _detail(self._grey[nominees.flatten()]).view(*nominees.shape, _SIDE, _SIDE)
+        likeness = _best_correlation(_detail(both), theirs)
+        # Put each image's row beside that of its mirror image.
+        likeness, nominees = (torch.cat(table.chunk(2), dim=1) for table in (likeness, nominees))
+        best, place = likeness.max(1)
+        return best, nominees.gather(1, place[:, None])[:, 0]
+
+
+def _best_correlation(images: Tensor, others: Tensor) -> Tensor:
+    """Of the centre of each image (N×1×S×S) with each of its others (N×K×S×S), over all shifts."""
+    centres = images[:, :, _SHIFT:-_SHIFT, _SHIFT:-_SHIFT]
+    centres = F.normalize(centres.flatten(1)).view_as(centres)
+    products = F.conv2d(others.transpose(0, 1), centres, groups=len(images)).transpose(0, 1)
+    side = centres.shape[-1]
+    energies = others.square().unfold(2, side, 1).sum(-1).unfold(3, side, 1).sum(-1)
+    return (products / energies.sqrt().clamp(min=1)).amax((2, 3))
+
+
+def _grey(images: Tensor) -> Tensor:
+    return resize(images, (1, _SIDE, _SIDE), squash=True)
+
+
+def _thumbnail(grey: Tensor) -> Tensor:
+    small = F.interpolate(grey.float(), (8, 8), mode="bilinear", antialias=True).flatten(1)
+    return F.normalize(small - small.mean(1, keepdim=True))
+
+
+def _palette(images: Tensor) -> Tensor:
+    """Square roots of a histogram of 5×5×5 colours, so that a dot product compares two."""
+    red, green, blue = (resize(images, (3, _SIDE, _SIDE), squash=True) // 52).flatten(2).unbind(1)
+    bins = (25 * red + 5 * green + blue).long()
+    counts = torch.zeros(len(images), 125).scatter_add(1, bins, torch.ones(bins.shape))
+    return F.normalize(counts.sqrt())
+
+
+def _detail(grey: Tensor) -> Tensor:
+    """Edges: a light blur, which removes noise and JPEG artefacts, minus a heavy one."""
+    places = torch.arange(_SIDE, device=grey.device)
+    distances = (places[:, None] - places).square()
+    light, heavy = (torch.softmax(-distances / (2 * sigma**2), dim=1) for sigma in (0.8, 2.0))
+    return light @ grey.float() @ light.T - heavy @ grey.float() @ heavy.T
+
+
+def _hashes(images: Tensor) -> list[bytes]:
+    return [hashlib.sha256(image.tobytes()).digest() for image in images.numpy()]
