@@ -37,6 +37,7 @@ class Arms:
     watch: Mapping[str, ImageSet] = field(default_factory=dict)
     schedule: Mapping[int, float] = field(default_factory=dict)
     until: int | None = None
+    pace: float | None = None
 
     def __post_init__(self) -> None:
         self._check_runs()
@@ -104,6 +105,8 @@ class Arms:
     def _check_options(self) -> None:
         if self.until is not None and not _is_step(self.until):
             raise UserError(f"`until` is a step number such as 500, not {self.until!r}.")
+        if self.pace is not None and not (isinstance(self.pace, int | float) and self.pace > 0):
+            raise UserError(f"`pace` is steps a second, such as 50, not {self.pace!r}.")
         if not (
             isinstance(self.watch, Mapping)
             and len(self.watch) <= MOST_WATCHED

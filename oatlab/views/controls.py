@@ -4,7 +4,7 @@ That keeps a step whole even on ipykernel 7, where a widget may be updated from 
 """
 
 import html
-from typing import Any
+from typing import Any, Literal
 
 import ipywidgets as widgets
 
@@ -36,17 +36,17 @@ class Knob:
             layout=widgets.Layout(flex="1 1 0", width="auto", min_width="14em"),
         )
 
-    def sync(self) -> bool:
-        """Pass a change on, whichever side made it, and say whether there was one."""
-        if (wanted := self.slider.value) != self._agreed:
+    def sync(self) -> Literal["user", "code"] | None:
+        """Pass a change on, whichever side made it, and say who that was."""
+        if dragged := (wanted := self.slider.value) != self._agreed:
             setattr(self.run, str(self.run.knob), wanted)
         elif (wanted := knob_value(self.run)) != self._agreed:  # a schedule, or another widget
             self.slider.max = max(self.slider.max, wanted)
             self.slider.value = wanted
         else:
-            return False
+            return None
         self._agreed = wanted
-        return True
+        return "user" if dragged else "code"
 
 
 class Controls:

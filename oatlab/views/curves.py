@@ -5,7 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from oatlab.data import ImageSet
+from oatlab.evaluation.accuracy import sample
+from oatlab.evaluation.batches import predict
 from oatlab.training import Run
+from oatlab.training.validation import PROBES
 from oatlab.views.arms import watched
 
 POINTS = 200  # on a curve, however long the run
@@ -39,15 +43,25 @@ def profile(run: Run) -> Curve:
     return np.arange(1, len(latest) + 1), 100 * np.array(latest)
 
 
-def limits(name: str, top: float, run: Run) -> tuple[float, float]:
-    """Room for values up to `top`. Limits move in jumps, as each move costs a new background."""
+def borrowed_profile(baseline: Run, ood: ImageSet) -> Curve:
+    """The same for a run that has no OOD images of its own."""
+    probabilities = predict(baseline.model, sample(ood, PROBES)).softmax(1)
+    means = probabilities.sort(1, descending=True).values.mean(0).cpu().numpy()
+    return np.arange(1, len(means) + 1), 100 * means
+
+
+def limits(name: str, values: np.ndarray, run: Run) -> tuple[float, float]:
+    """Room for `values`. Limits move in jumps, because each move costs a new background."""
     chance = math.log(len(run.target.classes))  # the loss of a uniform prediction
+    values = values[np.isfinite(values)]
+    bottom, top = float(values.min(initial=chance)), float(values.max(initial=0))
     if name == "accuracy":
         return 0, 60 if top <= 60 and run.config.method != "standard" else 100
     if name == "profile":
         return 0, 50 if top <= 50 and len(run.target.classes) > 4 else 100
     if name == "target_loss":
-        return 0, math.ceil(max(top, chance + 0.3)) if top < 10 else round_up(top)
+        high = math.ceil(2 * max(top, chance + 0.1)) / 2 if top < 5 else round_up(top)
+        return math.floor(2 * bottom) / 2, high
     if name == "ood_loss" and run.knob == "alpha":  # Against a uniform label, no loss is lower.
         return chance, chance + round_up(max(top - chance, 0.2))
     return 0, round_up(max(top, 1))

@@ -44,6 +44,9 @@ class Dashboard:
         self._texts: dict[str, Text] = {}
         self._label_stack()
         self._label_side()
+        if arms.baseline and arms.baseline.ood is None and arms.run.ood is not None:
+            profile = curves.borrowed_profile(arms.baseline, arms.run.ood)
+            self._line("baseline", "profile").set_data(*profile)
         self._painter = Painter(self.figure)
 
     def frame(self) -> bytes:
@@ -137,7 +140,7 @@ class Dashboard:
         if role not in self._texts:
             self._texts[role] = self.axes["numbers"].annotate(
                 "",
-                (-0.12, 1),
+                (-0.12 if self.arms.run.knob else 0.04, 1),
                 xycoords="axes fraction",
                 xytext=(0, self._font * (1.5 - 2.9 * len(self._texts))),
                 textcoords="offset points",
@@ -156,10 +159,8 @@ class Dashboard:
     def _fit_heights(self) -> None:
         for name, axes in self.axes.items():
             if lines := [line.get_ydata() for line in self._lines.values() if line.axes is axes]:
-                values = np.concatenate(lines)
-                top = float(np.max(values[np.isfinite(values)], initial=0))
-                low, high = curves.limits(name, top, self.arms.run)
+                low, high = curves.limits(name, np.concatenate(lines), self.arms.run)
                 margin = (0.03 if name in ("accuracy", "profile") else 0.08) * (high - low)
                 # Only outwards, or a noisy newest point would make the axis jump to and fro.
-                if axes.get_autoscaley_on() or high + margin > axes.get_ylim()[1]:
-                    axes.set_ylim(low - margin, high + margin)
+                bottom, top = (low, high) if axes.get_autoscaley_on() else axes.get_ylim()
+                axes.set_ylim(min(bottom, low - margin), max(top, high + margin))

@@ -4,6 +4,7 @@ import statistics
 import time
 from collections import deque
 from collections.abc import Mapping
+from typing import Any
 
 from IPython.display import display
 
@@ -35,6 +36,7 @@ def live(
     watch: Mapping[str, ImageSet] | None = None,
     schedule: Mapping[int, float] | None = None,
     until: int | None = None,
+    pace: float | None = None,
     projector: bool = False,
 ) -> Run | None:
     """Train `run` under a slider and live plots. Call it again to go on after Stop.
@@ -43,12 +45,14 @@ def live(
     twin: a fork of `run`, trained beside it. The Fork button makes one.
     watch: labelled images by name, whose accuracy is plotted at each validation.
     schedule: slider moves to make for you: {300: 1.0} sets α to 1 once 300 steps are done.
+        Moving the slider yourself cancels the rest.
     until: the step to stop at, if that is before the run's end.
+    pace: the most steps a second, so that a small network leaves time to watch and drag.
     projector: larger type and thicker lines.
 
     Returns the twin, if there is one. With no browser, it trains and then shows the last picture.
     """
-    arms = Arms(run, twin, baseline, {} if watch is None else watch, schedule or {}, until)
+    arms = Arms(run, twin, baseline, {} if watch is None else watch, schedule or {}, until, pace)
     if frontend.has_browser():
         Panel(arms, projector).train()
     else:
@@ -121,8 +125,10 @@ class Panel:
                 controls.add_knobs()
                 self._notice_move()
             for knob in controls.knobs:
-                if knob.sync():
+                if mover := knob.sync():
                     self._notice_move()
+                if mover == "user" and knob.run is self.arms.run:
+                    self.arms.schedule = {}
             self._paint_if_due()
             if controls.paused:
                 controls.report(self._status())
@@ -130,6 +136,7 @@ class Panel:
                 continue
             began = time.perf_counter()
             self.arms.advance(between=self._listen)
+            self._keep_pace(began)
             self._seconds += time.perf_counter() - began
             self._steps += 1
             self._stale = True
@@ -139,6 +146,13 @@ class Panel:
             self.pump()
         if self.controls.stop_asked:
             self.controls.report(self._status())  # A large network's step takes a while to end.
+
+    def _keep_pace(self, began: float) -> None:
+        if self.arms.pace:
+            due = began + 1 / (self.arms.pace * len(self.arms.training))
+            while (wait := due - time.perf_counter()) > 0 and not self.controls.stop_asked:
+                time.sleep(min(wait, 0.02))
+                self._listen()
 
     def _notice_move(self) -> None:
         self._moved, self._stale = time.perf_counter(), True
@@ -164,11 +178,11 @@ class Panel:
             return f"{status}, {duration(self.arms.steps_left * self._seconds / self._steps)} left"
         return status
 
-    def _leave_picture(self, output: object) -> None:
+    def _leave_picture(self, output: Any) -> None:
         """Replace the widgets by a plain picture, which a saved notebook can show anywhere."""
         self.dashboard.frame()
         last = frontend.bundle(style.png(self.dashboard.figure), CAPTION)
-        output.update(last, raw=True)  # type: ignore[attr-defined]
+        output.update(last, raw=True)
         if self.pump and (request := self.pump.rerun()):
             # Running the cell again has cleared its output, and other cells may be queued first.
             self.pump.show_under(request, last)

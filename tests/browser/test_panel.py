@@ -107,6 +107,22 @@ print(json.dumps(all(torch.equal(*pair) for pair in pairs)))"""
     assert printed(notebook, 3) is True
 
 
+def test_a_schedule_moves_the_slider_until_the_user_takes_over(start):
+    scheduled = """
+import time
+began = time.time()
+oatlab.live(run, schedule=dict.fromkeys(range(3, 10**5), 2.0), pace=20)"""
+    notebook = start(scheduled, HISTORY, "print(run.steps_done / (time.time() - began))")
+    notebook.slider("α").get_by_text("2.00").wait_for()
+    notebook.drag("α", 0)
+    train_a_little(notebook)
+    train_a_little(notebook)
+    stop(notebook)
+    history = printed(notebook, 2)["alpha"]
+    assert (history[:4], history[-1]) == ([1, 1, 1, 2], 0)
+    assert printed(notebook, 3) <= 20
+
+
 def test_fork_trains_a_twin_under_its_own_slider(start):
     notebook = start(LIVE, "print(json.dumps([run.history['alpha'], twin.history['alpha']]))")
     train_a_little(notebook)
@@ -184,7 +200,9 @@ oatlab.live(run)"""
 
 
 def test_the_page_is_still_and_the_saved_notebook_small_and_a_picture(start):
-    widgets = "import ipywidgets as w; print(len(getattr(w.widgets.widget, '_instances', None) or w.Widget.widgets))"
+    widgets = """
+from ipywidgets.widgets import widget
+print(len(widget._instances if hasattr(widget, "_instances") else widget.Widget.widgets))"""
     notebook = start(widgets, "from oatlab.views import panel; panel.SPACING = 1", LIVE, widgets)
     train_a_little(notebook)
     early = notebook.save().cells[3].outputs

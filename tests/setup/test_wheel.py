@@ -52,7 +52,7 @@ def test_the_wheel_holds_every_file_of_the_package_and_every_notebook(wheel):
 
 
 def test_train_works_outside_the_checkout(oatlab_command, tmp_path):
-    flags = ["--target", "planted", "--method", "standard", "--train-size", "64", "--steps", "2", "--out", "run"]
+    flags = ["--target=planted", "--method=standard", "--width=4", "--steps=2", "--out=run"]
     subprocess.run([oatlab_command, "train", *flags], cwd=tmp_path, check=True)
     assert "accuracy" in json.loads((tmp_path / "run/result.json").read_text(encoding="utf-8"))
 

@@ -75,6 +75,7 @@ def test_an_interrupt_saves_the_run_and_ends_a_script(tmp_path):
         (lambda: oatlab.live(new_run(), baseline=new_run(None)), "Train it first"),
         (lambda: oatlab.live(run := new_run(), twin=run), "different runs"),
         (lambda: oatlab.live(new_run(), twin=new_run(None)), "run.fork"),
+        (lambda: oatlab.live(new_run(), pace=0), "steps a second"),
         (lambda: oatlab.live(new_run(), until=0.5), "step number"),
         (lambda: oatlab.live(new_run(), watch=TARGET.test), "labelled ImageSets"),
         (lambda: oatlab.live(new_run(), watch={"ood": OOD.train}), "labelled ImageSets"),
