@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from oatlab.data.folders import cache_folder
 from oatlab.data.limits import check_expansion
 from oatlab.messages import UserError
 
@@ -55,7 +56,7 @@ def walk(path: Path) -> Iterator[Member]:
 def reporting_damage(path: Path) -> Iterator[None]:
     try:
         yield
-    except (*_DAMAGE, EOFError) as error:
+    except (*_DAMAGE, EOFError, NotImplementedError, UnicodeDecodeError) as error:
         reason = str(error).splitlines()[0].rstrip(":") if str(error) else "it ends early"
         raise UserError(
             f"{path.name} is damaged, cut short, or not a zip or tar archive ({reason}). "
@@ -101,7 +102,8 @@ def _open_file(path: str) -> IO[bytes]:
 
 def _scan(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[tuple[str, os.DirEntry]]:
     real = os.path.realpath(folder)
-    if real in above:  # a link back to a parent
+    # Neither a link back to a parent nor the kit's own cache is part of a source.
+    if real in above or (above and real == os.path.realpath(cache_folder())):
         return
     with os.scandir(folder) as listing:
         entries = sorted(listing, key=lambda entry: entry.name)

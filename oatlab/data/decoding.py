@@ -65,7 +65,11 @@ def to_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):
         # Pillow's own conversion clips 16-bit grey at 255, which turns a picture white.
         values = np.nan_to_num(np.asarray(image, dtype=np.float32))
-        top = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
+        top = 65535
+        if image.mode == "F":
+            top = 1 if values.max() <= 1 else 255
+        elif image.mode == "I" and image.format == "TIFF" and values.max() <= 255:
+            top = 255  # bytes that were saved as 32-bit integers
         image = Image.fromarray((values * (255 / top)).round().clip(0, 255).astype(np.uint8))
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")

@@ -129,7 +129,7 @@ def _receive(remote: Remote, part: Path) -> bool:
                         raise _Failed("it sent a web page, perhaps a network's sign-in page")
                     file.truncate()
                 bar.update(file.write(block))
-            return file.tell() > 0 and total in (None, file.tell())
+    return _verified(remote, part) if total is None else part.stat().st_size == total > 0
 
 
 def _verified(remote: Remote, path: Path) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from oatlab.messages import UserError
@@ -12,6 +12,7 @@ _SPLIT = re.compile(
     r"|(?P<val>val|valid|validation|dev|eval))(?:[_\- ]?(?:set|data|images|\d+))?",
     re.IGNORECASE,
 )
+_WRAPPER = re.compile(r"im(age|g)s?|data|unknown|unlabell?ed", re.IGNORECASE)
 Folder = tuple[str, ...]
 # The images of each folder, by the folder's path below some root.
 Tree = dict[Folder, list[str]]
@@ -138,7 +139,7 @@ def _children(tree: Tree) -> dict[str, Tree]:
     return children
 
 
-def _unwrap(tree: Tree, layout: Layout, classes: Iterable[str] = ()) -> Tree:
+def _unwrap(tree: Tree, layout: Layout, classes: Collection[str] = ()) -> Tree:
     """Descend through folders that hold just one folder, and set loose images aside."""
     while True:
         if () in tree and len(tree) > 1:
@@ -151,9 +152,14 @@ def _unwrap(tree: Tree, layout: Layout, classes: Iterable[str] = ()) -> Tree:
                 )
             layout.skipped += [f"{name}: not in a class folder" for name in loose]
         children = _children(tree)
-        if len(children) != 1 or next(iter(children)) in classes:
+        if len(children) != 1:
             return tree
-        (tree,) = children.values()
+        ((name, below),) = children.items()
+        # In a test split the one folder may be a class: a known one, or a misspelt one.
+        wrapper = split_named(name) or _WRAPPER.fullmatch(name) or () not in below
+        if name in classes or (any(classes) and not wrapper):
+            return tree
+        tree = below
 
 
 def _find_splits(tree: Tree, layout: Layout) -> dict[str, Tree]:

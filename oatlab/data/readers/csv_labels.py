@@ -17,6 +17,7 @@ from oatlab.messages import UserError
 _FILE_HEADING = re.compile(r"file|path|image|img|photo|picture|name|id$")
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "-", "--", "–", "—", "?", "\\n"}
 _NUMBER = re.compile(r"(-?\d+)(?:[.,](\d+))?")
+_GROUPED = re.compile(r"(?<=\d)[\s'’](?=\d{3}\b)")  # the gap in 1 000
 _EXAMPLE = "A table of labels has the columns `file` and `label`, and perhaps `split`."
 
 
@@ -100,6 +101,8 @@ def _claims(
         found = finder.find(cell, posixpath.dirname(name), own or table_split)
         if len(found) > 1:
             raise UserError(f"{where}: {cell} could be {some(found)}. Write its folder too.")
+        if not found and not row.cell(labels[0]):
+            continue  # a remark below the table
         if not found:
             layout.skipped.append(f"{where}: there is no image {cell!r}")
         elif split is not None and not own:
@@ -165,7 +168,9 @@ def _check_cells(
 def _class_names(claims: Collection[_Claim]) -> dict[str, str]:
     """Each label as it is written -> its class. Two spellings of one word are an error."""
     places = {c.label: c.where for c in claims if c.label.casefold() not in _MISSING}
-    numbers = {label: match for label in places if (match := _NUMBER.fullmatch(label))}
+    numbers = {
+        label: match for label in places if (match := _NUMBER.fullmatch(_GROUPED.sub("", label)))
+    }
     if len(numbers) == len(places):
         for label, match in numbers.items():
             if int(match[2] or 0) or len(match[2] or "") == 3:  # 1,000 is one or a thousand

@@ -1,5 +1,6 @@
 """From labels as a file holds them, numbers or words, to class names and indices."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,7 +19,7 @@ SPLIT_COLUMNS = ("split", "set", "subset", "partition", "dataset", "usage")
 
 
 def plain(heading: str) -> str:
-    return "".join(filter(str.isalnum, heading.casefold()))
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", heading).casefold()))
 
 
 def label_columns(headings: Sequence[str]) -> list[int]:

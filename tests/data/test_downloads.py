@@ -1,0 +1,170 @@
+"""Downloads, against a server on loopback. No test reaches a real host."""
+
+import hashlib
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+import torch
+
+import oatlab
+from data.samples import chw, encoded, parquet_bytes, pixels, tar_bytes
+from oatlab import UserError
+from oatlab.cli import main
+from oatlab.data import availability, downloading
+from oatlab.data.catalogue import CATALOGUE, find_in
+from oatlab.data.remotes import DOWNLOADS, Download, Remote
+
+IMAGES = pixels(8, side=160)
+TAR = tar_bytes({f"val_256/{n}.png": encoded(image) for n, image in enumerate(IMAGES)})
+MD5 = hashlib.md5(TAR).hexdigest()
+REAL = dict(DOWNLOADS)
+
+
+class Handler(BaseHTTPRequestHandler):
+    """Serves /FAULTS/name. The faults, joined by commas, apply to one request after another."""
+
+    def do_GET(self):
+        server, (_, faults, name) = self.server, self.path.split("/")
+        earlier = sum(path == self.path for path, _ in server.requests)
+        fault = faults.split(",")[min(earlier, faults.count(","))]
+        start = int(self.headers.get("Range", "bytes=0-")[6:-1])
+        server.requests.append((self.path, start))
+        body = server.files.get(name, TAR)
+        if fault == "missing":
+            return self.send_error(404)
+        if fault == "page":
+            body, start = b"<!DOCTYPE html><html>Sign in to the network</html>", 0
+        start = 0 if fault == "no-ranges" else start
+        body = body[start:-1] + b"!" if fault == "corrupt" else body[start:]
+        self.send_response(206 if start else 200)
+        if fault != "no-length":
+            self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        sent = {"cut": 200_000, "stall": 200_000, "no-length": 200_000, "silent": 0}
+        self.wfile.write(body[: sent.get(fault)])
+        if fault in ("stall", "silent"):
+            server.closing.wait()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(monkeypatch, data):
+    for name in REAL:
+        monkeypatch.delitem(DOWNLOADS, name)
+    monkeypatch.delenv("OATLAB_OFFLINE")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(downloading, "TIMEOUT", 0.5)
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server.requests, server.files, server.closing = [], {}, threading.Event()
+    server.url = f"http://127.0.0.1:{server.server_port}"
+
+    def offer(*sources, checksum=MD5):
+        remotes = [
+            (Remote(f"{server.url}/{faults}/places365.tar", checksum),) for faults in sources
+        ]
+        monkeypatch.setitem(DOWNLOADS, "places365", Download(1, tuple(remotes)))
+
+    server.offer = offer
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    yield server
+    server.closing.set()
+    server.shutdown()
+    server.server_close()
+
+
+def assert_loads():
+    assert torch.equal(oatlab.load("places365").train.images, chw(IMAGES))
+
+
+def test_a_set_is_downloaded_once_and_not_into_the_data_folder(server, data, cache):
+    server.offer("fine")
+    assert (availability("places365").present, availability("places365").downloadable) == (0, 1)
+    assert_loads()
+    assert_loads()
+    assert len(server.requests) == 1
+    assert availability("places365").present
+    assert (list(data.iterdir()), (cache / "data/places365.tar").read_bytes()) == ([], TAR)
+
+
+def test_the_data_folder_comes_first(server, data):
+    server.offer("fine")
+    (data / "places365.anything").write_bytes(TAR)
+    assert_loads()
+    assert server.requests == []
+
+
+@pytest.mark.parametrize("faults", ["cut", "stall,fine", "cut,no-ranges", "no-length,fine"])
+def test_a_download_that_is_cut_or_stalls_is_resumed(server, faults):
+    server.offer(faults)
+    assert_loads()
+    assert server.requests[1][1] > 0
+
+
+@pytest.mark.parametrize("fault", ["page", "missing", "corrupt", "silent"])
+def test_a_bad_source_gives_way_to_the_next(server, fault):
+    server.offer(fault, "fine")
+    assert_loads()
+    assert server.requests[0][0].startswith(f"/{fault}")
+
+
+@pytest.mark.parametrize(
+    ("fault", "checksum", "cause"),
+    [
+        ("page", MD5, "web page"),
+        ("page", "", "web page"),
+        ("no-length", "", "no length"),
+        ("corrupt", MD5, "checksum is wrong"),
+        ("missing", MD5, "HTTP 404"),
+        ("silent", MD5, "stopped answering"),
+    ],
+)
+def test_a_bad_download_is_never_kept_as_good(server, fault, checksum, cause):
+    server.offer(fault, checksum=checksum)
+    with pytest.raises(UserError, match=f"{cause}.*by hand"):
+        oatlab.load("places365")
+    assert not availability("places365").present
+
+
+def test_a_later_call_resumes_even_after_a_sign_in_page(server):
+    server.offer("cut,page,fine")
+    with pytest.raises(UserError):
+        oatlab.load("places365")
+    assert_loads()
+    assert server.requests[-1][1] == server.requests[-2][1] > 0
+
+
+def test_a_source_of_two_files_with_sha256_into_a_class_folder(server, data, monkeypatch):
+    for split in ("train", "test"):
+        server.files[f"{split}-0.parquet"] = parquet_bytes(IMAGES[:2, :32, :32], [3, 5])
+    remotes = tuple(
+        Remote(f"{server.url}/fine/{name}", hashlib.sha256(content).hexdigest())
+        for name, content in server.files.items()
+    )
+    monkeypatch.setitem(DOWNLOADS, "cifar10", Download(1, (remotes,)))
+    assert main(["data", "download", "cifar10", "--to", str(data)]) == 0
+    loaded = oatlab.load("cifar10")
+    assert [loaded.classes[label] for label in loaded.test.labels] == ["cat", "dog"]
+    assert len(server.requests) == 2
+
+
+def test_nothing_is_asked_for_offline_or_with_a_mistyped_data_folder(server, monkeypatch, data):
+    server.offer("fine")
+    monkeypatch.setenv("OATLAB_DATA", str(data / "typo"))
+    with pytest.raises(UserError, match="not a folder"):
+        oatlab.load("places365")
+    monkeypatch.delenv("OATLAB_DATA")
+    monkeypatch.setenv("OATLAB_OFFLINE", "1")
+    with pytest.raises(UserError, match="OATLAB_OFFLINE is set"):
+        oatlab.load("places365")
+    assert server.requests == []
+
+
+@pytest.mark.parametrize("name", REAL)
+def test_each_real_download_would_be_found_under_its_name(tmp_path, name):
+    assert name in CATALOGUE
+    (remote,) = REAL[name].sources[-1]
+    (path := tmp_path / (remote.save_as or remote.url.rpartition("/")[2])).touch()
+    assert find_in(tmp_path, name) == path
