@@ -11,6 +11,7 @@ import warnings
 
 import torch
 import usual
+from peers import foolbox_attacks
 from torch.profiler import ProfilerActivity, profile
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -109,7 +110,7 @@ def evaluation(model, target):
     stock.load_state_dict(robust.state_dict())
     images = sample(target.test, count)
 
-    libraries = {"torchattacks": usual.torchattacks_attacks, "Foolbox": usual.foolbox_attacks}
+    libraries = {"torchattacks": usual.torchattacks_attacks, "Foolbox": foolbox_attacks}
 
     def trial(name):
         attacks = libraries[name](stock, 3)
@@ -130,13 +131,13 @@ def evaluation(model, target):
 
 
 def project_hours():
-    from oatlab.experiments.estimates import seconds_of
+    from oatlab.experiments.estimates import training_seconds
     from oatlab.experiments.recipes import RECIPES, recipe
 
     print("\n| Paper-scale recipe | Runs | Projected hours of training |\n|---|---|---|")
     for name in RECIPES:
         plan = recipe(name, "paper")
-        hours = sum(seconds_of(row.setup) for row in plan.rows) * plan.runs / 3600
+        hours = sum(training_seconds(row.setup) for row in plan.rows) * plan.runs / 3600
         print(f"| {name} | {len(plan.rows) * plan.runs} | {hours:,.1f} |", flush=True)
 
 

@@ -1,6 +1,5 @@
 """The code that a student would otherwise write: the rivals in speed.py."""
 
-import foolbox
 import torch
 import torch.nn.functional as F
 import torchattacks
@@ -85,25 +84,6 @@ class Loop:
             x_adv = x_adv.detach() + STEP_SIZE * gradient.sign()
             x_adv = torch.min(torch.max(x_adv, x - EPS), x + EPS).clamp(0, 1)
         return x_adv
-
-
-class MarginPGD(foolbox.attacks.LinfPGD):
-    """Foolbox's PGD on the CW margin."""
-
-    def get_loss_fn(self, model, labels):
-        def margin(images):
-            logits, y = model(images).raw, labels.raw[:, None]
-            other = logits.scatter(1, y, -torch.inf).amax(1)
-            return type(images)((other - logits.gather(1, y)[:, 0]).sum())
-
-        return margin
-
-
-def foolbox_attacks(model, steps):
-    wrapped = foolbox.PyTorchModel(model, (0, 1), device=next(model.parameters()).device)
-    kinds = (foolbox.attacks.LinfPGD, MarginPGD)
-    attacks = [kind(abs_stepsize=STEP_SIZE, steps=steps) for kind in kinds]
-    return [lambda x, y, a=attack: a(wrapped, x, y, epsilons=EPS)[1] for attack in attacks]
 
 
 def torchattacks_attacks(model, steps):

@@ -1,8 +1,6 @@
 """`oatlab train`"""
 
 import argparse
-import hashlib
-import re
 from pathlib import Path
 
 from oatlab.cli import flags
@@ -12,7 +10,8 @@ from oatlab.evaluation.accuracy import plan_attacks
 from oatlab.evaluation.report import table
 from oatlab.messages import announce
 from oatlab.training import Config, Run, distributed
-from oatlab.training.config import FREE_ON_RESUME
+from oatlab.training.config import defining
+from oatlab.training.folder import folder_name
 from oatlab.training.results import record
 
 
@@ -34,7 +33,9 @@ def run(args: argparse.Namespace) -> None:
     sources = [_reloadable(name) for name in (args.target, args.ood, args.unlabelled)]
     target = load(args.target)
     ood, unlabelled = (None if name is None else load(name) for name in (args.ood, args.unlabelled))
-    out = args.out or _default_folder(config, sources)
+    # The same command gets the same folder, and so resumes; any other gets its own.
+    words = [*(Path(name).name for name in sources if name), config.method, f"seed{config.seed}"]
+    out = args.out or Path("runs") / folder_name(words, (defining(config), sources))
     training = Run(config, target, ood, unlabelled=unlabelled, out=out)
     if distributed.rank() == 0:
         announce(f"Training on {training.device}, into {out}. The same command resumes it.")
@@ -53,11 +54,3 @@ def run(args: argparse.Namespace) -> None:
 def _reloadable(name: str | None) -> str | None:
     """A path is made absolute, so that `oatlab evaluate` finds it from any folder."""
     return name if name is None or name in CATALOGUE else str(Path(name).expanduser().resolve())
-
-
-def _default_folder(config: Config, sources: list[str | None]) -> Path:
-    """The same command gets the same folder, and so resumes; any other gets its own."""
-    defining = config.replace(**{name: getattr(Config, name) for name in FREE_ON_RESUME})
-    digest = hashlib.sha256(repr((defining, sources)).encode()).hexdigest()[:6]
-    stems = [re.sub(r"\W+", "-", Path(name).stem)[:24] for name in sources if name]
-    return Path("runs") / "_".join([*stems, config.method, f"seed{config.seed}", digest])

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from oatlab import tuning
 from oatlab.data import ImageSet
+from oatlab.messages import UserError
 
 
 def batches(model: nn.Module, images: ImageSet) -> Iterator[tuple[slice, Tensor]]:
@@ -14,7 +15,10 @@ def batches(model: nn.Module, images: ImageSet) -> Iterator[tuple[slice, Tensor]
     device, dtype = tuning.placement(model)
     layout = tuning.memory_format(model)
     _, height, width = images.shape
-    size = min(256, max(16, 256 * 32 * 32 // (height * width)))
+    weights = sum(weight.numel() for weight in model.parameters())
+    # Attacking a batch must take no more memory than training the same model does.
+    size = 256 if weights < 1e6 else 128 if weights < 2e7 else 64
+    size = min(size, max(16, size * 32 * 32 // (height * width)))
     for first in range(0, len(images), size):
         rows = slice(first, first + size)
         yield rows, images.images[rows].to(device, dtype, memory_format=layout) / 255
@@ -24,4 +28,12 @@ def batches(model: nn.Module, images: ImageSet) -> Iterator[tuple[slice, Tensor]
 def predict(model: nn.Module, images: ImageSet) -> Tensor:
     """The model's logits for every image, in eval mode, on the CPU."""
     with tuning.attack_view(model) as network:
-        return torch.cat([network(batch).cpu() for _, batch in batches(model, images)])
+        try:
+            return torch.cat([network(batch).cpu() for _, batch in batches(model, images)])
+        except RuntimeError as error:
+            if "memory" in str(error):
+                raise
+            raise UserError(
+                f"The model cannot take images of shape {images.shape}: {error}. Build it for "
+                "that shape, or resize the images with oatlab.data.fit."
+            ) from error

@@ -126,6 +126,15 @@ class Config:
         return f"Config({', '.join(f'{f.name}={getattr(self, f.name)!r}' for f in changed)})"
 
 
+def defining(config: Config) -> Config:
+    """The settings that make a run what it is, with the others at their defaults."""
+    return config.replace(**{name: getattr(Config, name) for name in FREE_ON_RESUME})
+
+
+def validation_interval(config: Config) -> int:
+    return config.validate_every or (max(10, config.steps // 20) if config.steps else 50)
+
+
 def training_attack(config: Config) -> Attack:
     start = "gaussian" if config.method == "trades" else "uniform"
     steps = config.attack_steps

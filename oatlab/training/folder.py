@@ -1,7 +1,10 @@
 """A run's folder: one writer, and checkpoints that a crash cannot damage."""
 
+import hashlib
 import json
+import re
 import weakref
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +68,12 @@ class RunFolder:
                 f"Could not write {self.path / name}; the disk may be full. The last checkpoint is "
                 f"whole: free some space and go on. ({error})"
             ) from error
+
+
+def folder_name(words: Iterable[str], key: object) -> str:
+    """A name that is legal on every system: the words to be read, and a hash of `key` to differ."""
+    digest = hashlib.sha256(repr(key).encode()).hexdigest()[:6]
+    return "_".join([*(re.sub(r"\W+", "-", word)[-24:].strip("-") for word in words), digest])
 
 
 def read_checkpoint(file: Path) -> dict[str, Any]:

@@ -50,14 +50,12 @@ def make_model(config: Config, source: ModelSource, target: Dataset, device: tor
 
 
 def _try_model(model: nn.Module, target: Dataset) -> None:
-    classes = len(target.classes)
-    wanted = f"take {target.train.shape} images and give {classes} logits"
-    try:
-        shape = tuple(predict(model, target.train[:2]).shape[1:])
-    except RuntimeError as error:
-        raise UserError(f"The model must {wanted}, but it failed: {error}") from error
-    if shape != (classes,):
-        raise UserError(f"The model must {wanted}, but its output has shape {shape} an image.")
+    shape = tuple(predict(model, target.train[:2]).shape[1:])
+    if shape != (len(target.classes),):
+        raise UserError(
+            f"The model must give {len(target.classes)} logits an image, one a class, but its "
+            f"output has shape {shape}. Change its last layer."
+        )
 
 
 def ood_images(config: Config, source: Dataset | ImageSet, target: Dataset) -> ImageSet:
@@ -68,7 +66,7 @@ def ood_images(config: Config, source: Dataset | ImageSet, target: Dataset) -> I
 
 
 def unlabelled_images(config: Config, source: Dataset | ImageSet, target: Dataset) -> ImageSet:
-    """The extra in-distribution images, with their labels only if those are the target's classes."""
+    """The extra images, with their labels only if those are the target's classes."""
     images = source.train if isinstance(source, Dataset) else source
     if isinstance(source, Dataset) and tuple(source.classes) != tuple(target.classes):
         images = ImageSet(images.images)

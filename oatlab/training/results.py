@@ -26,9 +26,11 @@ def record(
     run: Run,
     attacks: Sequence[str],
     *,
+    eps: float | None = None,
     size: int | None = None,
     step_size: float | None = None,
     target: str | None = None,
+    file_name: str = "result.json",
 ) -> dict[str, Any]:
     """Test the last and the best checkpoint. A folder's result for the same test is reused.
 
@@ -36,23 +38,24 @@ def record(
     """
     test = run.target.test
     assert test is not None
+    eps = run.config.eps if eps is None else eps
     question = {
         "attacks": list(attacks),
-        "eps": run.config.eps,
+        "eps": eps,
         "step_size": step_size,
         "size": min(size or len(test), len(test)),
         "fingerprint": test.fingerprint,
     }
-    file = run.folder / "result.json" if run.folder else None
+    file = run.folder / file_name if run.folder else None
     if file and file.exists():
         stored = read_result(file)
         if (stored["test"], stored["step"]) == (question, run.steps_done):
             return stored
 
-    last = best = evaluate(run.model, test, attacks, run.config.eps, size=size, step_size=step_size)
+    last = best = evaluate(run.model, test, attacks, eps, size=size, step_size=step_size)
     if run.best_step != run.steps_done:
         model = run.best_model()
-        best = evaluate(model, test, attacks, run.config.eps, size=size, step_size=step_size)
+        best = evaluate(model, test, attacks, eps, size=size, step_size=step_size)
     result = {
         "format": RESULT_FORMAT,
         "step": run.steps_done,

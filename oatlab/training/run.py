@@ -130,7 +130,8 @@ class Run:
     def validate(self, between: Callable[[], object] | None = None) -> None:
         """Add a row to `validation`. `between` is called often, for a front end to stay awake."""
         if distributed.rank() == 0:
-            self._validator.validate(self.model, self.steps_done, between or (lambda: None))
+            with devices.memory_advice(self.config.accumulate):
+                self._validator.validate(self.model, self.steps_done, between or (lambda: None))
 
     def fork(self, alpha: float | None = None, *, gamma: float | None = None) -> "Run":
         """A twin with the same weights, past and future batches, and no folder."""
@@ -153,10 +154,12 @@ class Run:
 
     def save(self) -> None:
         """Write checkpoint.pt; for a finished run, model.pt and best.pt too."""
-        self._history.columns()
+        self._history.columns()  # brings diverged_at up to date
         if self._folder is None or self._history.diverged_at is not None:
             return
-        if not all(value.isfinite().all() for value in self.model.state_dict().values()):
+        # Weights may be finite and yet so large that the next pass overflows.
+        probes = [predict(self.model, self.train_set[:8]), *self.model.parameters()]
+        if not all(values.isfinite().all() for values in probes):
             self._history.diverged_at = self.steps_done
             self._stop_if_diverged()
         self._folder.save(self._state())

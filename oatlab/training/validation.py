@@ -14,7 +14,7 @@ from oatlab.evaluation.accuracy import measure, plan_attacks, sample
 from oatlab.evaluation.batches import predict
 from oatlab.evaluation.report import Report
 from oatlab.messages import warn
-from oatlab.training.config import Config, training_attack
+from oatlab.training.config import Config, training_attack, validation_interval
 from oatlab.training.learner import snapshot
 
 COLUMNS = ("step", "clean", "robust", "train", "ood_confidence", "ood_profile")
@@ -28,7 +28,7 @@ class Validator:
         self.config, self.images = config, images
         self.train = sample(train, PROBES)
         self.ood = None if ood is None else sample(ood, PROBES)
-        self.every = config.validate_every or (max(10, config.steps // 20) if config.steps else 50)
+        self.every = validation_interval(config)
         self.columns: dict[str, list[Any]] = {name: [] for name in COLUMNS}
         self.best: dict[str, Any] | None = None  # its step, score and weights
         self._warned = False

@@ -1,0 +1,119 @@
+"""A dry run: what a recipe would do, and about how long it would take on this machine."""
+
+import functools
+import time
+
+import torch
+
+from oatlab import seeds
+from oatlab.data import Dataset, ImageSet
+from oatlab.evaluation.accuracy import plan_attacks
+from oatlab.experiments.recipes import Recipe, missing_data
+from oatlab.experiments.scales import SPARE, Setup
+from oatlab.experiments.sweeps import attacks_of
+from oatlab.training import Config, Run
+from oatlab.training.config import training_attack, validation_interval
+from oatlab.training.devices import choose_device, describe
+
+AUTOATTACK_STEPS = 4400  # 1,900 gradients, and 5,000 queries at half the price
+
+
+def dry_run(plan: Recipe) -> str:
+    lines, total = [f"{plan.title}, at {plan.scale} scale. Seeds a row: {plan.runs}.", ""], 0.0
+    table = [("Row", "Model", "Steps", "N", "OOD", "Training", "Testing")]
+    for row in plan.rows:
+        config, times = row.setup.config, (training_seconds(row.setup), testing_seconds(row.setup))
+        total += sum(times) * plan.runs
+        sizes = f"{config.steps:,}", f"{config.train_size:,}" if config.train_size else "all"
+        table.append((row.name, config.model, *sizes, row.setup.ood or "-", *map(duration, times)))  # type: ignore[arg-type]
+    widths = [max(len(cells[column]) for cells in table) for column in range(len(table[0]))]
+    lines += ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table]
+    device = describe(choose_device(plan.rows[0].setup.config.device))
+    lines += [
+        f"\nRuns: {len(plan.rows) * plan.runs}. About {duration(total)} ({total:,.0f} s) in all on "
+        f"{device}, estimated from a small batch."
+    ]
+    missing = missing_data(plan)
+    lines += ["\nMissing data:" if missing else "\nAll the data is here."]
+    lines += [f"- {name}: {how}" for name, (_, how) in missing.items()]
+    return "\n".join([*lines, "\nDifferences from the paper:", *(f"- {n}" for n in plan.notes)])
+
+
+def training_seconds(setup: Setup) -> float:
+    config, steps = setup.config, setup.config.steps or 0
+    update, attack_step = _rates(setup)
+    image = update * (2 if config.method == "trades" else 1) + update * (setup.unlabelled == SPARE)
+    validation = 0.0
+    if config.method != "standard":
+        image += attack_step * training_attack(config).steps
+        images = 10_000 if config.selection == "paper" else config.val_size
+        validation = steps / validation_interval(config) * images * _survivors(setup) * 20
+    return steps * config.batch_size * image + validation * attack_step
+
+
+def testing_seconds(setup: Setup) -> float:
+    """For the best and the last checkpoint."""
+    whole = 10_000 if setup.target.startswith("cifar") else 3900
+    steps = (setup.test_size or whole) / 2  # the clean pass
+    for threat in plan_attacks([a for a in attacks_of(setup) if a != "aa"], 8 / 255).values():
+        assert threat is not None
+        each = threat.attack.steps * threat.restarts
+        steps += (setup.test_size or whole) * _survivors(setup) * each
+    if "aa" in setup.metrics:
+        steps += (setup.aa_size or whole) * _survivors(setup) * AUTOATTACK_STEPS
+    return 2 * steps * _rates(setup)[1]
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("days", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return (
+                f"{seconds / size:,.0f} {unit}"
+                if seconds >= 10 * size
+                else f"{seconds / size:.1f} {unit}"
+            )
+    return f"{seconds:.0f} s"
+
+
+def _survivors(setup: Setup) -> float:
+    """A guess at the share of images that stay unbroken, and so cost every step of an attack."""
+    return (
+        0.02
+        if setup.config.method == "standard"
+        else 0.25
+        if setup.config.model == "small"
+        else 0.5
+    )
+
+
+def _rates(setup: Setup) -> tuple[float, float]:
+    config = setup.config
+    return _measure(config.model, config.width, setup.pixels, config.device, config.precision)
+
+
+@functools.cache
+def _measure(
+    model: str, width: int, pixels: int, device: str, precision: str
+) -> tuple[float, float]:
+    """Seconds an image for an update, and for one step of an attack, on generated images."""
+    chosen = choose_device(device)
+    heavy = chosen.type == "cpu" and model != "small"
+    size, repeats = (4, 1) if heavy else (64, 8)
+    noise = torch.randint(256, (size, 3, pixels, pixels), generator=seeds.generator("estimate"))
+    images = ImageSet(noise.byte(), torch.arange(size) % 2)
+    config = Config(model=model, width=width, device=device, precision=precision, batch_size=size)
+    config = config.replace(train_size=None, val_size=0, learning_rate=1e-4, attack_steps=2)
+    times = []
+    for method in ("standard", "pgd"):
+        run = Run(config.replace(method=method), Dataset(images, images))
+        run.step()  # the first step allocates and chooses kernels
+        taken = []
+        for _ in range(repeats):
+            started = time.perf_counter()
+            run.step()
+            _ = run.history  # reading the loss waits for the device
+            taken.append(time.perf_counter() - started)
+        times.append(min(taken) / size)
+    update, both = times
+    # An attack step is two of an update's three passes; timing noise must not make it free.
+    return update, max((both - update) / 2, update / 4)

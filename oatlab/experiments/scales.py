@@ -1,0 +1,161 @@
+"""A trial of the paper at three sizes: its `Config`, and the data that it uses."""
+
+from dataclasses import dataclass
+
+from oatlab.data import availability
+from oatlab.experiments.paper import TI, Trial
+from oatlab.training import Config
+
+SCALES = ("class", "colab", "paper")
+SPARE = "spare"  # unlabelled images: the target's training images that the run does not use
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Everything that decides a row's runs, but the seed."""
+
+    config: Config
+    target: str
+    pixels: int
+    ood: str | None
+    unlabelled: str | None
+    metrics: tuple[str, ...]
+    test_size: int | None
+    aa_size: int | None  # AutoAttack costs fifty times as much an image as PGD-100
+    step_size: float | None  # of the test attacks
+
+
+def paper_config(trial: Trial) -> Config:
+    """Tables 4 and 5, Appendices D, E and H, and the authors' code where those are silent."""
+    cifar, full = trial.pixels == 32, trial.images is None
+    config = Config(
+        method="trades" if trial.method == "rst" else trial.method,
+        train_size=trial.images,
+        unlabelled_size=trial.pseudo,
+        batch_size=128,
+        schedule="step",
+        weight_decay=2e-4,
+        val_size=1000 if cifar else 500,
+    )
+    if trial.method == "standard" and not trial.robust_table:  # Table 5
+        config = config.replace(ood_size=5_000_000 if trial.ood == TI else None)
+        if cifar:
+            return config.replace(model="resnet18", steps=78_000 if full else 4000)
+        model, alpha, steps, epochs = {
+            64: ("wrn-22-10", 0.2, 15_400, 200),
+            160: ("resnet18", 0.1, 38_500, 400),
+        }[trial.pixels]
+        if trial.images is None:
+            return config.replace(model=model, steps=steps, alpha=alpha)
+        return config.replace(model=model, steps=epochs * trial.images // 100, batch_size=100)
+
+    config = config.replace(  # Table 4
+        model="wrn-34-10" if cifar else "resnet18",
+        steps=80_000 if cifar else 15_400,
+        ood_size=1_000_000 if trial.ood == TI else None,
+        attack_steps=10,
+        validate_every=1000 if cifar else 200,
+    )
+    if trial.method in ("standard", "pgd"):
+        return config.replace(attack_batchnorm="batch", normalise="per-image")
+    config = config.replace(eps=0.031, attack_step_size=0.007, normalise="none")
+    if trial.method == "trades":
+        return config.replace(batch_size=64, steps=78_000, milestones=(0.75, 0.9))
+    return config.replace(
+        model="wrn-28-10",
+        batch_size=256,
+        steps=39_200,
+        schedule="cosine",
+        nesterov=True,
+        weight_decay=5e-4,
+    )
+
+
+def colab_config(trial: Trial) -> Config:
+    """ResNet-18 on the full set, in about 18 minutes a run if a T4 sustains 10 TFLOP/s."""
+    paper = paper_config(trial)
+    most = {"standard": 25_000, "pgd": 6000, "trades": 4500}[paper.method]
+    assert paper.steps is not None
+    return Config(
+        method=paper.method,
+        model="resnet18",
+        alpha=paper.alpha,
+        # Pseudo-labels need spare images of the target's kind, and only the target has them.
+        train_size=20_000 if trial.pseudo else trial.images,
+        unlabelled_size=trial.pseudo and trial.pseudo // 20,
+        batch_size=min(paper.batch_size, 128) if paper.method == "standard" else 128,
+        steps=min(paper.steps, most * 5 // 8 if trial.pixels == 160 else most),
+        attack_steps=5,
+    )
+
+
+def class_config(trial: Trial) -> Config:
+    """The small network on a subset, in a minute or two a run on a laptop."""
+    config = Config(
+        method=paper_config(trial).method, unlabelled_size=trial.pseudo and trial.pseudo // 100
+    )
+    if trial.method != "standard" or trial.robust_table:
+        return config
+    if trial.settings.get("random_labels"):
+        return config.replace(width=32, steps=2000)
+    # OAT-S helps only a network that overfits, so this one is wider and trains for longer.
+    size = {1250: 750, 2500: 1000, None: 5000}.get(trial.images, trial.images)
+    steps = min(2000, 4 * (size or 0))
+    return config.replace(width=32, train_size=size, steps=steps, alpha=paper_config(trial).alpha)
+
+
+# What may stand for each of the paper's OOD sets, best first.
+_CHOICES = {
+    "paper": {
+        "80m-ti-cifar10": ("80m-ti-cifar10", "random-300k"),
+        "80m-ti-cifar100": ("80m-ti-cifar100", "random-300k"),
+    },
+    "colab": {
+        "80m-ti-cifar10": ("random-300k",),
+        "80m-ti-cifar100": ("random-300k",),
+        "imgnet990": ("imgnet990", "tiny-imagenet"),
+        "imgnet990-160": ("imgnet990-160", "tiny-imagenet"),
+        "simpsons": ("simpsons", "tiny-imagenet"),
+        "fashion": ("fashion", "visda17"),
+    },
+    "class": {
+        "80m-ti-cifar10": ("cifar100",),
+        "80m-ti-cifar100": ("tiny-imagenet",),
+        "imgnet990": ("tiny-imagenet",),
+        "imgnet990-160": ("tiny-imagenet",),
+        "places365": ("cifar100",),
+        "visda17": ("fashion", "svhn"),
+        "simpsons": ("simpsons", "tiny-imagenet"),
+        "fashion": ("fashion", "cifar100"),
+    },
+}
+
+
+def paper_ood(trial: Trial) -> str | None:
+    """The catalogue name of the OOD set that the paper used."""
+    if trial.ood == TI:
+        return f"{TI}-{trial.target}"
+    return "imgnet990-160" if (trial.ood, trial.pixels) == ("imgnet990", 160) else trial.ood
+
+
+def setup_of(trial: Trial, scale: str, metrics: tuple[str, ...]) -> Setup:
+    build = {"class": class_config, "colab": colab_config, "paper": paper_config}[scale]
+    config = build(trial).replace(**trial.settings)
+    pixels = {64: 32, 160: 64}.get(trial.pixels, 32) if scale == "class" else trial.pixels
+    ood = paper_ood(trial)
+    if ood in _CHOICES[scale]:
+        choices = _CHOICES[scale][ood]
+        ood = next((name for name in choices if availability(name).present), choices[-1])
+    unlabelled = f"pseudo-{trial.target}" if scale == "paper" else SPARE
+    test_size, aa_size = {"class": (2000, 500), "colab": (2000, 250), "paper": (None, None)}[scale]
+    return Setup(
+        config,
+        target=f"{trial.target}-160" if pixels == 160 else trial.target,
+        pixels=pixels,
+        ood=ood,
+        unlabelled=unlabelled if trial.pseudo else None,
+        metrics=trial.metrics or metrics,
+        test_size=None if set(trial.metrics or metrics) <= {"clean", "error"} else test_size,
+        aa_size=aa_size,
+        step_size=0.003 if config.eps == 0.031 else None,  # as the authors test TRADES
+    )

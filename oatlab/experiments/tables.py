@@ -1,0 +1,90 @@
+"""A recipe's outcomes beside the paper's figures, as Markdown and as CSV."""
+
+import csv
+import io
+import re
+import statistics
+
+from oatlab.evaluation.report import wilson
+from oatlab.experiments.comparison import mean_and_spread
+from oatlab.experiments.recipes import Recipe
+from oatlab.experiments.sweeps import Outcome
+
+Outcomes = dict[str, list[Outcome]]
+CSV_FORMAT = 1
+CSV_HEADER = (
+    "recipe,scale,row,target,ood,train_size,checkpoint,metric,mean,std,paper,images,values,format\n"
+)
+
+
+def values(outcomes: list[Outcome], metric: str, checkpoint: str) -> list[float]:
+    return [outcome.values[checkpoint][metric] for outcome in outcomes]
+
+
+def as_markdown(plan: Recipe, outcomes: Outcomes) -> str:
+    metrics = list(dict.fromkeys(metric for row in plan.rows for metric in row.setup.metrics))
+    lines = [
+        f"# {plan.title}, at {plan.scale} scale\n",
+        f"In %. Ours is the mean ± standard deviation over {plan.runs} seed(s), with the paper's "
+        "figure in brackets. Accuracy, unless the column says error.",
+    ]
+    for checkpoint in ("best", "last"):
+        lines += [f"\n## {checkpoint.capitalize()} checkpoint\n"]
+        lines += ["| " + " | ".join(["Row", "OOD", "N", *metrics]) + " |"]
+        lines += ["|---" * (3 + len(metrics)) + "|"]
+        for row in plan.rows:
+            ours = outcomes[row.name]
+            cells = [row.name, _escape(row.setup.ood or "–"), f"{ours[0].train_size:,}"]
+            for metric in metrics:
+                measured = metric in row.setup.metrics
+                cell = mean_and_spread(values(ours, metric, checkpoint)) if measured else "–"
+                cells.append(
+                    cell + (f" [{100 * row.paper[metric]:.2f}]" if metric in row.paper else "")
+                )
+            lines.append("| " + " | ".join(cells) + " |")
+
+    lines.append("\n## Notes\n")
+    every = [outcome for row in outcomes.values() for outcome in row]
+    for metric in metrics:
+        sizes = sorted({outcome.sizes[metric] for outcome in every if metric in outcome.sizes})
+        widest = 100 * (wilson(0.5, sizes[0])[1] - 0.5)
+        counts = " or ".join(f"{size:,}" for size in sizes)
+        lines.append(
+            f"- {metric} is measured on {counts} images: a 95% interval of ±{widest:.1f} at most."
+        )
+    lines += [f"- {_escape(note)}" for note in plan.notes]
+    for name, seeds in outcomes.items():
+        notes = dict.fromkeys(note for outcome in seeds for note in outcome.notes)
+        lines += [f"- {name}: {_escape(note)}" for note in notes]
+    return "\n".join(lines) + "\n"
+
+
+def as_csv(plan: Recipe, outcomes: Outcomes) -> str:
+    """A line for each row, checkpoint and metric, in fractions."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    text.write(CSV_HEADER)
+    for row in plan.rows:
+        ours, setup = outcomes[row.name], row.setup
+        about = [plan.name, plan.scale, row.name, _as_text(setup.target), _as_text(setup.ood or "")]
+        for checkpoint in ("best", "last"):
+            for metric in setup.metrics:
+                each = values(ours, metric, checkpoint)
+                spread = f"{statistics.stdev(each):.6f}" if len(each) > 1 else ""
+                figures = [f"{statistics.mean(each):.6f}", spread, row.paper.get(metric, "")]
+                seeds = " ".join(f"{value:.6f}" for value in each)
+                where = [ours[0].train_size, checkpoint, metric]
+                writer.writerow(
+                    [*about, *where, *figures, ours[0].sizes[metric], seeds, CSV_FORMAT]
+                )
+    return text.getvalue()
+
+
+def _escape(text: str) -> str:
+    """A user's path stays text in Markdown."""
+    return re.sub(r"([\\|<>*_\[\]&$])", r"\\\1", " ".join(text.split()))
+
+
+def _as_text(text: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text

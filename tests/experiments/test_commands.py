@@ -1,0 +1,169 @@
+"""`oatlab train`, `evaluate` and `reproduce`, as a user types them."""
+
+import csv
+import dataclasses
+import json
+
+import numpy as np
+import pytest
+import tiny
+import torch
+from PIL import Image
+
+import oatlab
+from oatlab.cli import main
+from oatlab.experiments import recipe
+from oatlab.experiments.recipes import RECIPES
+
+QUICK = [
+    "--steps",
+    "6",
+    "--width",
+    "4",
+    "--batch-size",
+    "8",
+    "--val-size",
+    "8",
+    "--test-size",
+    "20",
+]
+TRAIN = ["train", "--target", "planted", "--ood", "planted-ood", *QUICK]
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("OATLAB_DATA", str(tmp_path / "data"))
+    monkeypatch.setenv("OATLAB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("OATLAB_OFFLINE", "1")
+
+
+def save_images(path, count, seed):
+    images = tiny.images(count, seed)
+    np.savez(path, images=images.images.numpy(), labels=images.labels.numpy())
+
+
+def test_train_writes_both_checkpoints_and_evaluate_agrees(tmp_path, capsys):
+    assert main([*TRAIN, "--eps", "4/255", "--out", "my run"]) == 0
+    result = json.loads((tmp_path / "my run/result.json").read_text())
+    assert (
+        list(result["accuracy"])
+        == list(result["best_accuracy"])
+        == ["clean", "pgd20", "cw20", "worst"]
+    )
+    assert (result["format"], result["config"]["eps"]) == (1, 4 / 255)
+    oatlab.models.build("small", 4, width=4).load_state_dict(
+        torch.load(tmp_path / "my run/model.pt")
+    )
+    for flags, key in (([], "accuracy"), (["--best"], "best_accuracy")):
+        capsys.readouterr()
+        assert main(["evaluate", "my run", "--test-size", "20", "--json", *flags]) == 0
+        assert json.loads(capsys.readouterr().out)["accuracy"] == result[key]
+
+
+def test_the_same_command_resumes_and_another_gets_its_own_folder(tmp_path, capsys):
+    assert main(TRAIN) == main(TRAIN) == 0
+    assert "Resuming" in capsys.readouterr().out
+    assert main([*TRAIN, "--alpha", "2"]) == 0
+    assert len(list((tmp_path / "runs").iterdir())) == 2
+
+
+def test_a_run_on_own_files_is_evaluated_from_another_folder(tmp_path, monkeypatch):
+    save_images(tmp_path / "mine.npz", 60, 0)
+    assert main(["train", "--target", "mine.npz", "--out", "run", *QUICK]) == 0
+    monkeypatch.chdir(tmp_path / "run")
+    assert main(["evaluate", ".", "--attacks", "fgsm"]) == 0
+
+
+def test_an_unfinished_run_can_be_evaluated(capsys):
+    oatlab.Run(tiny.config(), oatlab.load("planted"), out="run").train(until=3, progress=False)
+    assert main(["evaluate", "run", "--test-size", "10"]) == 0
+    assert "10 images" in capsys.readouterr().out
+
+
+def test_every_setting_is_a_flag(capsys):
+    with pytest.raises(SystemExit):
+        main(["train", "--help"])
+    text = capsys.readouterr().out
+    assert all(f"--{f.name.replace('_', '-')}" in text for f in dataclasses.fields(oatlab.Config))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["train"], "--target"),
+        (["train", "--target", "cifar11"], "cifar10"),
+        (["train", "--target", "planted-ood"], "no labels"),
+        ([*TRAIN, "--eps", "8"], "8/255"),
+        ([*TRAIN, "--eps", "8/0"], "not a number"),
+        ([*TRAIN, "--alpha", "nan"], "finite"),
+        ([*TRAIN, "--attacks", "pdg20"], "no attack"),
+        ([*TRAIN, "--alhpa", "1"], "unknown arguments"),
+        (["evaluate", "nowhere"], "holds no run"),
+        (["reproduce", "table5"], "no recipe"),
+        (["reproduce", "table6", "--scale", "paper"], "imgnet990"),
+    ],
+)
+def test_a_mistake_gives_one_message_and_status_2(arguments, message, capsys, tmp_path):
+    assert main(arguments) == 2
+    error = capsys.readouterr().err
+    assert error.startswith("oatlab: ")
+    assert message in error
+    assert not (tmp_path / "runs").exists()
+
+
+def test_a_dry_run_lists_runs_data_and_time_and_writes_nothing(capsys, tmp_path):
+    assert main(["reproduce", "table8", "--dry-run"]) == 0
+    text = capsys.readouterr().out
+    assert all(
+        part in text for part in ("cifar10/alpha5", "Runs: 15", " s) in all", "- cifar100: ")
+    )
+    assert not (tmp_path / "results").exists()
+
+
+def stand_ins(tmp_path, plan):
+    """Small files in place of every data set. The OOD file's name would be a formula in a CSV."""
+    save_images(tmp_path / "target.npz", 120, 0), save_images(tmp_path / "=ood_1.npz", 30, 1)
+    targets = {row.setup.target for row in plan.rows}
+    return [f"--use={name}={'target' if name in targets else '=ood_1'}.npz" for name in plan.data]
+
+
+@pytest.mark.filterwarnings("ignore::oatlab.messages.OatlabWarning")
+@pytest.mark.parametrize("name", RECIPES)
+def test_every_class_size_row_runs_and_is_reported(name, tmp_path, monkeypatch):
+    # Other tests cover AutoAttack; here it would take nearly all the time.
+    monkeypatch.setattr("oatlab.evaluation.autoattack.library", lambda: None)
+    monkeypatch.setattr(
+        "oatlab.evaluation.autoattack.withstands", lambda _, __, standing, *___: standing
+    )
+    plan = recipe(name)
+    small = ["--steps", "2", "--train-size", "40", "--test-size", "2", "--seeds", "1"]
+    assert main(["reproduce", name, *QUICK, *small, *stand_ins(tmp_path, plan)]) == 0
+    (table,) = (tmp_path / "results").glob("*.csv")
+    lines = list(csv.DictReader(table.read_text(encoding="utf-8").splitlines()))
+    expected = {(r.name, m, str(r.paper.get(m, ""))) for r in plan.rows for m in r.setup.metrics}
+    assert {(line["row"], line["metric"], line["paper"]) for line in lines} == expected
+    assert len(lines) == 2 * len(expected)
+    assert Image.open(table.with_suffix(".png")).width > 400
+
+
+def test_one_row_alone_with_its_spread_and_a_second_sweep_trains_nothing(tmp_path, monkeypatch):
+    plan = recipe("table8", rows=["cifar10/alpha2"])
+    command = ["reproduce", "table8", "--row", "cifar10/alpha2", *QUICK, *stand_ins(tmp_path, plan)]
+    assert main(command) == 0
+    (table,) = (tmp_path / "results").glob("*.csv")
+    markdown = table.with_suffix(".md").read_text(encoding="utf-8")
+    line = list(csv.DictReader(table.read_text(encoding="utf-8").splitlines()))[-1]
+    stored = sorted((tmp_path / "results/runs").glob("*/result*.json"))
+    values = [json.loads(file.read_text())["accuracy"]["cw20"] for file in stored]
+    assert [float(value) for value in line["values"].split()] == pytest.approx(values)
+    assert f"{100 * np.mean(values):.1f} ± {100 * np.std(values, ddof=1):.1f} [52.16]" in markdown
+    assert "withdrew" in markdown
+    assert "validation" in markdown
+    assert line["ood"].startswith("'=ood")
+    assert r"=ood\_1.npz" in markdown
+
+    monkeypatch.setattr(oatlab.Run, "step", None)
+    monkeypatch.setattr("oatlab.training.results.evaluate", None)
+    assert main(command) == 0
+    assert table.with_suffix(".md").read_text(encoding="utf-8") == markdown

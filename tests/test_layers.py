@@ -1,0 +1,50 @@
+"""Each layer of the package imports only from those before it."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+import oatlab
+
+PACKAGE = Path(oatlab.__file__).parent
+LAYERS = [
+    {"messages", "files", "seeds"},
+    {"theory", "data", "models", "tuning"},
+    {"attacks"},
+    {"objectives"},
+    {"evaluation"},
+    {"training"},
+    {"experiments"},
+    {"views"},
+    {"cli"},
+]
+RANK = {name: rank for rank, layer in enumerate(LAYERS) for name in layer}
+FILES = [path for path in sorted(PACKAGE.rglob("*.py")) if not path.match("oatlab/__*__.py")]
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{path} has a relative import"
+            yield from ([*node.module.split("."), alias.name] for alias in node.names)
+
+
+def test_imports_point_downwards():
+    faults = []
+    for path in FILES:
+        own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for top, *rest in imports(path):
+            inner = rest[0] if top == "oatlab" and rest else own
+            if inner not in (own, "__version__") and RANK.get(inner, 99) >= RANK[own]:
+                faults.append(f"{path.relative_to(PACKAGE)} imports oatlab.{inner}")
+            if top in ("matplotlib", "seaborn", "ipywidgets") and own != "views":
+                faults.append(f"{path.relative_to(PACKAGE)} imports {top}")
+    assert not faults
+
+
+@pytest.mark.parametrize("name", dir(oatlab))
+def test_every_top_level_name_loads(name):
+    assert getattr(oatlab, name).__name__.endswith(name)
