@@ -2,6 +2,6 @@
 
 from oatlab.experiments.comparison import compare
 from oatlab.experiments.recipes import recipe
-from oatlab.experiments.sweeps import reproduce
+from oatlab.experiments.sweeps import reproduce, start
 
-__all__ = ["compare", "recipe", "reproduce"]
+__all__ = ["compare", "recipe", "reproduce", "start"]

@@ -1,6 +1,5 @@
 """Running a recipe: every row on every seed, each in a folder that it resumes from."""
 
-import functools
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -42,20 +41,19 @@ def reproduce(plan: Recipe, out: str | Path = "results") -> dict[str, list[Outco
             f"{plan.name} needs data that is not here. Get it, name a stand-in (--use NAME=OTHER), "
             f"or run other rows (--row).{cures}"
         )
-    cached_load = functools.cache(load)
     outcomes: dict[str, list[Outcome]] = {row.name: [] for row in plan.rows}
     # Seed by seed, so that a sweep that is cut short has trained whole comparisons.
     for count in range(plan.runs):
         for row in plan.rows:
             seed = row.setup.config.seed + count
             announce(f"{plan.name} {row.name}, seed {seed}")
-            run = start(row, seed, out, cached_load).train()
+            run = start(row, seed, out).train()
             if distributed.rank() == 0:
                 outcomes[row.name].append(_test(run, row.setup))
     return outcomes
 
 
-def start(row: Row, seed: int = 0, out: str | Path = "results", load: Any = load) -> Run:
+def start(row: Row, seed: int = 0, out: str | Path = "results") -> Run:
     """The `Run` of one row, new or resumed, ready for `train` or for the panel."""
     setup = row.setup
     target = as_target(load(setup.target, setup.pixels))
