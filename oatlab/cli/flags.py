@@ -8,6 +8,8 @@ from typing import Any
 from oatlab.training.config import Config
 from oatlab.training.settings import kind_of
 
+_SHOWN: dict[type, str] = {tuple: "A,B,...", str: "NAME"}
+
 
 def number(text: str) -> float:
     """A decimal, or a fraction such as 8/255."""
@@ -58,9 +60,7 @@ def add_config_flags(parser: argparse.ArgumentParser, title: str, defaults: bool
             )
         options: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
         if kind is not bool:
-            metavar = "|".join(field.metadata["choices"]) or {tuple: "A,B,...", str: "NAME"}.get(
-                kind, "N"
-            )
+            metavar = "|".join(field.metadata["choices"]) or _SHOWN.get(kind, "N")
             reader = _or_none(readers[kind]) if optional else readers[kind]
             options = {"type": reader, "metavar": metavar}
         flag = "--" + field.name.replace("_", "-")

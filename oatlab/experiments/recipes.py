@@ -142,6 +142,8 @@ def _row_notes(trial: Trial, setup: Setup) -> list[str]:
             f"Pseudo-label rows have {setup.config.train_size or 0:,} labelled images. "
             "The unlabelled ones are other training images, model-labelled by a standard model."
         )
+    if trial.pseudo and setup.config.unlabelled_size not in (trial.pseudo, None):
+        notes.append(f"{setup.config.unlabelled_size:,} pseudo-labels stand for {trial.pseudo:,}.")
     if setup.config.attack_batchnorm == "batch" and setup.config.model == "wrn-34-10":
         notes.append(
             "WRN-34-10 is TRADES' variant in every row; the authors' PGD rows used Madry's."

@@ -105,7 +105,7 @@ def class_config(trial: Trial) -> Config:
 
 
 # What may stand for each of the paper's OOD sets, best first.
-_CHOICES = {
+_CHOICES: dict[str, dict[str, tuple[str, ...]]] = {
     "paper": {
         "80m-ti-cifar10": ("80m-ti-cifar10", "random-300k"),
         "80m-ti-cifar100": ("80m-ti-cifar100", "random-300k"),
@@ -143,7 +143,7 @@ def setup_of(trial: Trial, scale: str, metrics: tuple[str, ...]) -> Setup:
     config = build(trial).replace(**trial.settings)
     pixels = {64: 32, 160: 64}.get(trial.pixels, 32) if scale == "class" else trial.pixels
     ood = paper_ood(trial)
-    if ood in _CHOICES[scale]:
+    if ood and ood in _CHOICES[scale]:
         choices = _CHOICES[scale][ood]
         ood = next((name for name in choices if availability(name).present), choices[-1])
     unlabelled = f"pseudo-{trial.target}" if scale == "paper" else SPARE

@@ -43,20 +43,28 @@ def as_markdown(plan: Recipe, outcomes: Outcomes) -> str:
                 )
             lines.append("| " + " | ".join(cells) + " |")
 
-    lines.append("\n## Notes\n")
-    every = [outcome for row in outcomes.values() for outcome in row]
-    for metric in metrics:
-        sizes = sorted({outcome.sizes[metric] for outcome in every if metric in outcome.sizes})
-        widest = 100 * (wilson(0.5, sizes[0])[1] - 0.5)
-        counts = " or ".join(f"{size:,}" for size in sizes)
-        lines.append(
-            f"- {metric} is measured on {counts} images: a 95% interval of ±{widest:.1f} at most."
-        )
-    lines += [f"- {_escape(note)}" for note in plan.notes]
+    notes = [*_sample_sizes(metrics, outcomes), *plan.notes, *_row_notes(outcomes)]
+    return "\n".join([*lines, "\n## Notes\n", *(f"- {_escape(note)}" for note in notes), ""])
+
+
+def _sample_sizes(metrics: list[str], outcomes: Outcomes) -> list[str]:
+    measured: dict[int, dict[str, None]] = {}
+    for first, *_ in outcomes.values():
+        for metric in (metric for metric in metrics if metric in first.sizes):
+            measured.setdefault(first.sizes[metric], {})[metric] = None
+    return [
+        f"Measured on {size:,} images, which gives a 95% interval of "
+        f"±{100 * (wilson(0.5, size)[1] - 0.5):.1f} at most: {', '.join(names)}."
+        for size, names in measured.items()
+    ]
+
+
+def _row_notes(outcomes: Outcomes) -> list[str]:
+    concerned: dict[str, dict[str, None]] = {}
     for name, seeds in outcomes.items():
-        notes = dict.fromkeys(note for outcome in seeds for note in outcome.notes)
-        lines += [f"- {name}: {_escape(note)}" for note in notes]
-    return "\n".join(lines) + "\n"
+        for note in (note for outcome in seeds for note in outcome.notes):
+            concerned.setdefault(note, {})[name] = None
+    return [f"{note} ({', '.join(names)})" for note, names in concerned.items()]
 
 
 def as_csv(plan: Recipe, outcomes: Outcomes) -> str:

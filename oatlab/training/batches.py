@@ -27,8 +27,10 @@ class Sampler:
         self.device, self.dtype = tuning.placement(model)
         self.layout = tuning.memory_format(model)
         self.attack = training_attack(config)
+        # Apple's GPU shares the host's memory, so nothing is gained by cropping there.
+        workbench = seeds.CPU if self.device.type == "mps" else self.device
         self.streams = {
-            name: Stream(source, (config.seed, name), self.device)
+            name: Stream(source, (config.seed, name), workbench)
             for name, source in zip(SOURCES, sources, strict=True)
             if source is not None
         }
@@ -66,7 +68,7 @@ class Sampler:
     def _prepare(self, images: Tensor, generator: torch.Generator) -> Tensor:
         if self.config.augment:
             images = crop_and_flip(images, generator)
-        return images.to(self.dtype, memory_format=self.layout).div_(255)
+        return images.to(self.device, self.dtype, memory_format=self.layout).div_(255)
 
     def _mix(
         self, own: objectives.Pair, step: int, gamma: float, generator: torch.Generator
