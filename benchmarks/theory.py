@@ -41,7 +41,7 @@ def redraw(explorer: Explorer) -> float:
         for name, slider in explorer.sliders.items()
         for value in np.linspace(slider.low, slider.high, 5).tolist()
     ]
-    print(f"  (the first move also draws the axes: {milliseconds(partial(frame, first)):.0f} ms)")
+    print(f"  (the first frame also draws the axes: {milliseconds(partial(frame, first)):.0f} ms)")
     return max(median(partial(frame, values), 3) for values in moves)
 
 

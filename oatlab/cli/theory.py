@@ -70,14 +70,11 @@ def _print_table(verdicts: list[Verdict]) -> None:
     row = "{:<9}{:<17} {:>10} {:>10} {:>8}  {}".format
     print(row("Theorem", "Quantity", "Paper", "Exact", "Error", "Verdict"))
     for one in verdicts:
-        number, word = str(one.theorem), "holds" if one.holds else "FAILS"
         for quantity, paper, exact, error in one.claims:
-            print(
-                row(number, quantity, digits(paper), digits(exact), f"{error:.1%}", word).rstrip()
-            )
-            number = word = ""
+            word = "holds" if error <= one.tolerance else "FAILS"
+            print(row(one.theorem, quantity, digits(paper), digits(exact), f"{error:.1%}", word))
     for one in verdicts:
         if one.reasons:
-            print(f"\nTheorem {one.theorem}")
+            print(f"\nTheorem {one.theorem} fails:")
         for reason in one.reasons:
             print(textwrap.fill(reason, 80, initial_indent="  - ", subsequent_indent="    "))

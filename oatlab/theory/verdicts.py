@@ -34,8 +34,8 @@ class Verdict:
     reasons: tuple[str, ...]  # the assumptions that fail; none if the theorem holds
 
     def __repr__(self) -> str:
-        word, side = ("holds", "within") if self.holds else ("fails", "outside")
-        head = f"Theorem {self.theorem} {word}: error {self.error:.1%}, {side} {self.tolerance:.1%}"
+        word, allowed = "holds" if self.holds else "fails", f"{100 * self.tolerance:g}%"
+        head = f"Theorem {self.theorem} {word}: error {self.error:.1%}, tolerance {allowed}"
         rows = [
             f"  {claim.quantity:<20}paper {digits(claim.paper):>8}   exact {digits(claim.exact):>8}"
             for claim in self.claims

@@ -164,8 +164,8 @@ def test_the_command_prints_the_table_and_the_reasons(capsys):
     assert main(["theory", "--eta", "1", "--lam", "0.5"]) == 0
     text = capsys.readouterr().out
     rows = [line.split() for line in text.splitlines()]
-    assert ["∂L/∂wk", "0.75000", "0.48032", "36.0%"] in rows
-    assert text.count("FAILS") == 2 and "saturated sigmoid" in text
+    assert ["2", "∂L/∂wk", "0.75000", "0.48032", "36.0%", "FAILS"] in rows
+    assert text.count("FAILS") == 3 and "saturated sigmoid" in text
 
 
 def test_the_command_prints_json(capsys):

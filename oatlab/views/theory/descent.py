@@ -46,8 +46,8 @@ def explore_training(
         return [*lines, *titles]
 
     sliders = {
-        "alpha": slider("α (OOD weight)", 0.0, 5.0, alpha, 0.05),
-        "shared": slider("shared (fraction)", 0.0, 1.0, shared, 0.05),
+        "alpha": slider("α", 0.0, 5.0, alpha, 0.05),
+        "shared": slider("shared", 0.0, 1.0, shared, 0.05),
     }
     return Explorer(made, draw, sliders)
 

@@ -70,11 +70,11 @@ def explore_theorems(model: AdversarialModel) -> Explorer:
     """Theorems 1-3 against η, under sliders for η, λ, w1, v and d."""
     parts.expect(model, AdversarialModel)
     sliders = {
-        "eta": slider("η (feature mean)", 0.0, 6.0, model.eta, 0.05),
-        "lam": slider("λ (attack)", 0.0, 1.5, model.lam, 0.05),
-        "w1": slider("w1 (robust weight)", 0.0, 3.0, model.w1, 0.05),
-        "v": slider("v (spread of z1)", 0.0, 2.0, model.v, 0.05),
-        "d": slider("d (features)", 1, 200, model.d, 1),
+        "eta": slider("η", 0.0, 6.0, model.eta, 0.05),
+        "lam": slider("λ", 0.0, 1.5, model.lam, 0.05),
+        "w1": slider("w1", 0.0, 3.0, model.w1, 0.05),
+        "v": slider("v", 0.0, 2.0, model.v, 0.05),
+        "d": slider("d", 1, 200, model.d, 1),
     }
     top_eta, top_lam, top_v = (sliders[name].high for name in ("eta", "lam", "v"))
     etas = top_eta * np.linspace(0, 1, 60) ** 2  # closer together near 0, where the curves bend
@@ -114,10 +114,10 @@ def explore_label(model: StandardModel) -> Explorer:
     """Theorem 5's gradient against w2, under sliders for t, P(q = +1), κ and σ1."""
     parts.expect(model, StandardModel)
     sliders = {
-        "t": slider("t (OOD label)", 0.0, 1.0, model.t, 0.05),
+        "t": slider("t", 0.0, 1.0, model.t, 0.05),
         "p_plus": slider("P(q = +1)", 0.0, 1.0, model.p_plus, 0.05),
-        "kappa": slider("κ (feature mean)", 0.0, 2.0, model.kappa, 0.05),
-        "sigma1": slider("σ1 (spread of z1)", 0.0, 2.0, model.sigma1, 0.05),
+        "kappa": slider("κ", 0.0, 2.0, model.kappa, 0.05),
+        "sigma1": slider("σ1", 0.0, 2.0, model.sigma1, 0.05),
     }
     weights = np.linspace(-3, 3, 61)
     made, axes = figure(size=(8, 4.2))

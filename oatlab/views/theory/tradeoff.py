@@ -13,10 +13,10 @@ def explore_tradeoff(model: TsiprasModel) -> Explorer:
     """The two classifiers' accuracy against the attack's budget, under sliders for η, λ, d, p."""
     expect(model, TsiprasModel)
     sliders = {
-        "eta": slider("η (weak mean)", 0.0, 0.6, model.eta, 0.01),
-        "lam": slider("λ (attack)", 0.0, 1.2, model.lam, 0.01),
-        "d": slider("d (weak features)", 1, 1000, model.d, 1),
-        "p": slider("p (robust feature)", 0.5, 1.0, model.p, 0.01),
+        "eta": slider("η", 0.0, 0.6, model.eta, 0.01),
+        "lam": slider("λ", 0.0, 1.2, model.lam, 0.01),
+        "d": slider("d", 1, 1000, model.d, 1),
+        "p": slider("p", 0.5, 1.0, model.p, 0.01),
     }
     made, axes = figure(size=(8, 4))
     looks = {"color": NONROBUST, **EXACT}, {"color": ROBUST, **EXACT}
