@@ -39,19 +39,20 @@ def private_megabytes() -> float:
 
 @contextlib.contextmanager
 def measured() -> Iterator[None]:
-    """Print the block's seconds, and its peak private memory, for the parent process to read."""
+    """Print the block's seconds, processor seconds and peak private memory, for the parent."""
     peak, done = private_megabytes(), threading.Event()
 
     def watch() -> None:
         nonlocal peak
-        while not done.wait(0.005):
+        while not done.wait(0.02):
             peak = max(peak, private_megabytes())
 
     threading.Thread(target=watch, daemon=True).start()
-    began = time.perf_counter()
+    began, used = time.perf_counter(), time.process_time()
     yield
     done.set()
-    print(json.dumps([time.perf_counter() - began, max(peak, private_megabytes())]))
+    times = time.perf_counter() - began, time.process_time() - used
+    print(json.dumps([*times, max(peak, private_megabytes())]))
 
 
 def child(job: str, source: str) -> None:
@@ -66,14 +67,13 @@ def child(job: str, source: str) -> None:
         oatlab.Run(config, target, load(source)).train(progress=False)
 
 
-def in_new_process(job: str, source: object, cache: Path) -> tuple[float, float]:
+def in_new_process(job: str, source: object, cache: Path) -> list[float]:
     command = [sys.executable, __file__, "--child", job, str(source)]
     environment = os.environ | {"OATLAB_CACHE": str(cache), "OATLAB_OFFLINE": "1"}
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     if result.returncode:
         sys.exit(result.stderr)
-    seconds, megabytes = json.loads(result.stdout.splitlines()[-1])
-    return seconds, megabytes
+    return json.loads(result.stdout.splitlines()[-1])
 
 
 def jpegs(count: int) -> Iterator[tuple[str, bytes]]:
@@ -116,10 +116,13 @@ def bench_prepare(scratch: Path) -> None:
         for turn in range(3)
     ]
     results = {n: np.median([figures[n] for figures in rounds], axis=0) for n in sources}
-    for count, (seconds, peak) in results.items():
-        size = f"{count * 3 * 64 * 64 / 1e6:.0f} MB decoded"
-        print(f"Preparing {count:,} JPEGs ({size}): {seconds:.2f} s, peak {peak:.0f} MB private")
-    print(f"Ten times the images: {results[MANY][0] / results[FEW][0]:.1f} times as long")
+    for count, (seconds, busy, peak) in results.items():
+        print(
+            f"Preparing {count:,} JPEGs ({count * 3 * 64 * 64 / 1e6:.0f} MB decoded): {seconds:.2f} "
+            f"s, {busy:.2f} s of processor time, peak {peak:.0f} MB private (medians of 3)"
+        )
+    wall, busy, _ = results[MANY] / results[FEW]
+    print(f"Ten times the images: {wall:.1f} times as long, {busy:.1f} times the processor time")
 
 
 def bench_train(scratch: Path) -> None:
@@ -130,7 +133,7 @@ def bench_train(scratch: Path) -> None:
                 draft.append("train", block + np.uint8(number))
     for side, case in ((32, "in the target's shape"), (16, "to be resized first")):
         few, many = (
-            in_new_process(str(side), scratch / f"ood{count}", scratch / "cache")[1]
+            in_new_process(str(side), scratch / f"ood{count}", scratch / "cache")[2]
             for count in (10_000, 1_000_000)
         )
         print(

@@ -4,6 +4,7 @@ import contextlib
 import gzip
 import hashlib
 import lzma
+import marshal
 import os
 import tarfile
 import unicodedata
@@ -11,6 +12,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -70,18 +72,17 @@ def stamp(path: Path) -> str:
         info = path.stat()
         return f"{info.st_size} {info.st_mtime_ns} {info.st_ctime_ns}"
     digest = hashlib.sha256()
-    for name, entry in _scan(str(path), "", ()):
-        info = entry.stat()
-        line = f"{name} {info.st_size} {info.st_mtime_ns} {info.st_ctime_ns}\n"
-        digest.update(line.encode("utf-8", "replace"))
+    for _, prefix, files in _scan(str(path), "", ()):
+        digest.update(marshal.dumps((prefix, files), 2))  # several times as quick as formatting
     return digest.hexdigest()
 
 
 def _walk(path: Path) -> Iterator[Member]:
     if path.is_dir():
-        for name, entry in _scan(str(path), "", ()):
-            opener = partial(_open_file, entry.path)
-            yield Member(_tidy(name), entry.stat().st_size, opener, entry.path)
+        for folder, prefix, files in _scan(str(path), "", ()):
+            for name, size, *_ in files:
+                place = os.path.join(folder, name)
+                yield Member(_tidy(prefix + name), size, partial(_open_file, place), place)
         return
     with path.open("rb") as file:
         head = file.read(262)
@@ -100,20 +101,29 @@ def _open_file(path: str) -> IO[bytes]:
     return open(path, "rb")
 
 
-def _scan(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[tuple[str, os.DirEntry]]:
+def _scan(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[tuple[str, str, list]]:
+    """Each folder, its name in the source, and its files' names, sizes and times."""
     real = os.path.realpath(folder)
     # Neither a link back to a parent nor the kit's own cache is part of a source.
     if real in above or (above and real == os.path.realpath(cache_folder())):
         return
-    with os.scandir(folder) as listing:
-        entries = sorted(listing, key=lambda entry: entry.name)
-    for entry in entries:
-        if _is_litter(entry.name):
-            continue
-        if entry.is_file():
-            yield prefix + entry.name, entry
-        elif entry.is_dir():
-            yield from _scan(entry.path, f"{prefix}{entry.name}/", (*above, real))
+    files, folders = [], []
+    with contextlib.ExitStack() as stack:
+        handle: Any = folder
+        if os.scandir in os.supports_fd:  # spares the system a walk down the path for every file
+            handle = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, handle)
+        for entry in stack.enter_context(os.scandir(handle)):
+            if _is_litter(entry.name):
+                continue
+            if entry.is_file():
+                info = entry.stat()
+                files.append((entry.name, info.st_size, info.st_mtime_ns, info.st_ctime_ns))
+            elif entry.is_dir():
+                folders.append(entry.name)
+    yield folder, prefix, sorted(files, key=itemgetter(0))
+    for name in sorted(folders):
+        yield from _scan(os.path.join(folder, name), f"{prefix}{name}/", (*above, real))
 
 
 def _walk_zip(path: Path) -> Iterator[Member]:

@@ -5,6 +5,7 @@ A file gets its real name only once it is verified, so a bad download is never t
 
 import hashlib
 import shutil
+import tempfile
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -27,13 +28,14 @@ class _Failed(Exception):
 
 
 def download_all(names: list[str], folder: Path | None = None) -> None:
-    """Fetch what is not here; with a `folder`, what is not in it."""
+    """Fetch what is not here. With a `folder`, see that each is in it, by copying if possible."""
     # Looking up every name first means that a typo costs no download.
-    for name, present in [(name, availability(name).present) for name in names]:
+    for name, state in [(name, availability(name)) for name in names]:
         if name not in CATALOGUE or CATALOGUE[name].generated:
-            announce(f"{name}: nothing to download. {availability(name).how}")
-        else:
-            announce(f"{name}: {find(name) if present and not folder else download(name, folder)}")
+            announce(f"{name}: nothing to download. {state.how}")
+            continue
+        path = find(name) or download(name, folder)
+        announce(f"{name}: {(find_in(folder, name) or _copy(path, folder)) if folder else path}")
 
 
 def download(name: str, folder: Path | None = None) -> Path:
@@ -67,6 +69,14 @@ def download(name: str, folder: Path | None = None) -> Path:
         f"{name} could not be downloaded ({'; '.join(failures)}). Try again: what has arrived is "
         f"kept. {instructions(name)}"
     )
+
+
+def _copy(path: Path, folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=folder) as stage:
+        copy = Path(stage) / path.name
+        (shutil.copytree if path.is_dir() else shutil.copyfile)(path, copy)
+        return copy.rename(folder / path.name)
 
 
 def _fetch(remote: Remote, stage: Path) -> Path:

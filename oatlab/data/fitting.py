@@ -1,5 +1,6 @@
 """Bringing images to another size and number of channels, without loading them all."""
 
+import hashlib
 import math
 from dataclasses import dataclass
 
@@ -12,7 +13,7 @@ from oatlab.data.sets import ImageSet, Shape, chunks, content_key
 from oatlab.data.store import Draft
 from oatlab.messages import UserError
 
-_IN_MEMORY = 64 * 2**20  # bytes; a job that is larger than this goes to the cache on disk
+_IN_MEMORY = 16 * 2**20  # bytes; a job that is larger than this goes to the cache on disk
 _LUMA = torch.tensor([0.299, 0.587, 0.114]).view(1, 3, 1, 1)
 
 
@@ -54,7 +55,12 @@ def select(images: ImageSet, index: torch.Tensor | None, shape: Shape) -> ImageS
                 draft.append("train", part.numpy())
                 bar.update(len(part))
 
-    key = ("select", content_key(images), rows.numpy().tobytes(), shape)
+    key = (
+        "select",
+        content_key(images),
+        hashlib.sha256(rows.contiguous().numpy().data).hexdigest(),
+        shape,
+    )
     return cached(key, "", build)[0].train
 
 

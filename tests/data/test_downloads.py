@@ -150,6 +150,13 @@ def test_a_source_of_two_files_with_sha256_into_a_class_folder(server, data, mon
     assert len(server.requests) == 2
 
 
+def test_what_is_here_is_copied_into_a_class_folder(server, data, tmp_path):
+    server.offer("fine")
+    (data / "places365.tar").write_bytes(TAR)
+    assert main(["data", "download", "places365", "--to", str(tmp_path / "class")]) == 0
+    assert ((tmp_path / "class/places365.tar").read_bytes(), server.requests) == (TAR, [])
+
+
 def test_nothing_is_asked_for_offline_or_with_a_mistyped_data_folder(server, monkeypatch, data):
     server.offer("fine")
     monkeypatch.setenv("OATLAB_DATA", str(data / "typo"))
