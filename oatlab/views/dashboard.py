@@ -36,8 +36,8 @@ class Dashboard:
         # (name, is it a watched set, line style). The solid line is the one that matters most.
         measures = [("robust", False)] if arms.run.config.method != "standard" else []
         measures += [(name, True) for name in arms.watch]
-        dashes = ["-", ":", "-."]
-        self._accuracies = [("clean", False, "--")]
+        dashes: list[Any] = ["-", ":", "-."]
+        self._accuracies: list[tuple[str, bool, Any]] = [("clean", False, "--")]
         self._accuracies += [(*measure, dashes.pop(0)) for measure in measures]
 
         self._lines: dict[tuple[str, str, str], Line2D] = {}
@@ -99,7 +99,7 @@ class Dashboard:
         if self.arms.run.knob is None:
             return
         classes, profile = len(self.arms.run.target.classes), self.axes["profile"]
-        profile.set_title("Confidence on OOD images", fontsize=self._font)
+        profile.set_title("Confidence on OOD images", fontsize=min(self._font, 13))
         profile.set(xlim=(0.5, classes + 0.5), xlabel="class, likeliest first")
         profile.set_ylabel("mean probability (%)")
         profile.yaxis.set_major_formatter(StrMethodFormatter("{x:4.0f}"))
@@ -126,7 +126,7 @@ class Dashboard:
             title += f", {SYMBOLS[run.knob]} = {knob_value(run):g}"
         self._text(role).set_text(f"{title}\n{', '.join(latest[:2])}")
 
-    def _line(self, role: str, name: str, dash: str = "-") -> Line2D:
+    def _line(self, role: str, name: str, dash: Any = "-") -> Line2D:
         if (role, name, dash) not in self._lines:
             dotted = name == "profile" and len(self.arms.run.target.classes) <= 20
             line = Line2D([], [], color=self._colour(role), linestyle=dash, marker="o" * dotted)

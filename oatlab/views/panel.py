@@ -19,7 +19,7 @@ from oatlab.views.pump import Pump
 from oatlab.views.sliders import error_html
 
 # The wait between frames, in multiples of a frame's cost. Just after a slider has moved, someone
-# is watching closely, and frames come sooner.
+# is watching closely, and frames come sooner; so they do in a paced run, which has time to spare.
 SPACING, EAGER_SPACING, EAGER_SECONDS = 60, 12, 3.0
 CAPTION = "Training curves"
 NO_PUMP = (
@@ -159,7 +159,8 @@ class Panel:
 
     def _paint_if_due(self) -> None:
         now = time.perf_counter()
-        spacing = EAGER_SPACING if now - self._moved < EAGER_SECONDS else SPACING
+        eager = self.arms.pace or now - self._moved < EAGER_SECONDS
+        spacing = EAGER_SPACING if eager else SPACING
         # The median, so that one frame with a new background does not freeze the next.
         if self._stale and now - self._painted >= spacing * statistics.median_low(self._costs):
             self.controls.image.value = self.dashboard.frame()

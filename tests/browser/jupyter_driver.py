@@ -58,6 +58,8 @@ class Lab:
         write_json(home / "path/kernels/python3/kernel.json", spec)
         for name, values in SETTINGS.items():
             write_json(home / f"settings/{name}.jupyterlab-settings", values)
+        # Neither the check for a rebuild nor language servers are wanted, and both start Node.
+        write_json(home / "config/labconfig/page_config.json", {"buildCheck": False})
         search = [home / "path", Path(prefix or sys.prefix, "share/jupyter")]
         environment = os.environ | {
             "JUPYTER_PATH": os.pathsep.join(map(str, search)),
@@ -76,6 +78,7 @@ class Lab:
             "--ip=127.0.0.1",
             "--port=0",
             "--expose-app-in-browser",
+            "--ServerApp.jpserver_extensions=jupyter_lsp=False",
             "--LabApp.news_url=None",
             "--LabApp.extension_manager=readonly",
             "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",

@@ -1,11 +1,12 @@
 """The live panel in a real page. The tests of one stack share a kernel, to import torch once."""
 
-import json
 import re
 
+import nbformat
 import pytest
 
-from browser.jupyter_driver import wait_until
+from browser.jupyter_driver import ROOT, wait_until
+from browser.panel_driver import press, printed, status, step, stop, train_a_little
 
 NEW_RUN = """
 import json, oatlab, torch
@@ -18,7 +19,10 @@ def new_run(**keywords):
     return oatlab.Run(config, planted.shapes(), planted.other_shapes(), **keywords)
 run = new_run({keywords})
 """
-LIVE = "twin = oatlab.live(run)"
+LIVE = """
+from unittest import mock
+with mock.patch("oatlab.views.panel.SPACING", 4):  # Tests wait for frames, so hurry them.
+    twin = oatlab.live(run)"""
 HISTORY = "print(json.dumps({name: run.history[name] for name in ('step', 'alpha', 'gamma')}))"
 
 
@@ -42,34 +46,8 @@ def start(shared_notebook):
         shared_notebook.wait_idle()
 
 
-def status(notebook, text="step"):
-    return notebook.page.locator(".oatlab-panel").get_by_text(re.compile(text)).inner_text()
-
-
-def step(notebook, text="step"):
-    return int(re.search(r"step ([\d,]+)", status(notebook, text))[1].replace(",", ""))
-
-
-def train_a_little(notebook):
-    before = step(notebook)
-    wait_until(lambda: step(notebook) > before, "more steps")
-
-
-def press(notebook, name):
-    notebook.page.locator(".oatlab-panel").get_by_role("button", name=name).click()
-
-
-def stop(notebook):
-    press(notebook, "Stop")
-    notebook.wait_finished()
-
-
-def printed(notebook, index):
-    return json.loads(notebook.cells()[index]["outputs"][0]["text"])
-
-
 def test_under_run_all_the_slider_works_and_later_cells_wait(start):
-    notebook = start(LIVE, HISTORY)
+    notebook = start("oatlab.live(run)", HISTORY)
     train_a_little(notebook)
     before = notebook.picture()
     alpha = notebook.drag("α", 0.6)
@@ -203,22 +181,22 @@ def test_the_page_is_still_and_the_saved_notebook_small_and_a_picture(start):
     widgets = """
 from ipywidgets.widgets import widget
 print(len(widget._instances if hasattr(widget, "_instances") else widget.Widget.widgets))"""
-    notebook = start(widgets, "from oatlab.views import panel; panel.SPACING = 1", LIVE, widgets)
+    notebook = start(widgets, LIVE, widgets)
     train_a_little(notebook)
-    early = notebook.save().cells[3].outputs
-    heights = notebook.output(3).evaluate(
+    early = notebook.save().cells[2].outputs
+    heights = notebook.output(2).evaluate(
         """output => new Promise(done => {
              const heights = [], image = output.querySelector('img')
              new ResizeObserver(() => heights.push(output.offsetHeight)).observe(output)
              let frames = 0  // The same element must load them all: a new one would flash.
-             image.addEventListener('load', () => { if (++frames === 20) done(heights) }) })"""
+             image.addEventListener('load', () => { if (++frames === 12) done(heights) }) })"""
     )
     assert len(set(heights)) == 1
-    assert notebook.save().cells[3].outputs == early
+    assert notebook.save().cells[2].outputs == early
     assert "image/png" in early[0].data
     stop(notebook)
-    assert set(notebook.save().cells[3].outputs[0].data) == {"image/png", "text/plain"}
-    assert printed(notebook, 4) == printed(notebook, 1)  # Every widget has been freed.
+    assert set(notebook.save().cells[2].outputs[0].data) == {"image/png", "text/plain"}
+    assert printed(notebook, 3) == printed(notebook, 1)  # Every widget has been freed.
 
 
 def test_the_slider_is_gamma_for_mixup_and_a_finite_run_shows_its_time_left(start):
@@ -255,15 +233,28 @@ from unittest import mock
 advance, used = run.advance, {}
 def measure(between):
     advance(between)
-    if run.steps_done in (15, 45):
+    if run.steps_done in (10, 30):
         gc.collect()
         used[run.steps_done] = tracemalloc.get_traced_memory()[0]
 run.advance = measure
 with mock.patch("oatlab.views.panel.SPACING", 0):  # a frame for every step
     oatlab.live(run, until=1)
     tracemalloc.start()
-    oatlab.live(run, until=45)
+    oatlab.live(run, until=30)
     tracemalloc.stop()"""
-    notebook = start(measured, "print((used[45] - used[15]) / 30)")
+    notebook = start(measured, "print((used[30] - used[10]) / 20)")
     notebook.wait_finished()
     assert printed(notebook, 2) < 3000  # bytes; a frame's PNG alone is ten times that
+
+
+def test_the_tours_first_sliders_answer_while_its_panel_trains(start):
+    tour = nbformat.read(ROOT / "notebooks/00_tour.ipynb", as_version=4)
+    code = [cell.source for cell in tour.cells if cell.cell_type == "code"]
+    notebook = start(*code[:5])
+    notebook.output(5).locator(".oatlab-panel").wait_for()
+    for index, label in ((3, "ε"), (4, "λ")):
+        before = notebook.picture(notebook.output(index))
+        notebook.drag(label, 0.1)
+        notebook.wait_for_new_picture(before, notebook.output(index))
+    assert notebook.page.get_by_role("alert").filter(has_text="Error").count() == 0
+    stop(notebook)

@@ -1,3 +1,5 @@
+from nbconvert import HTMLExporter
+
 CELL = """
 from oatlab.views import Slider, explore, figure
 
@@ -32,4 +34,7 @@ def test_a_slider_redraws_shows_its_errors_and_saves_a_picture(lab, stack):
 
     notebook.drag("slope", 1.0)
     notebook.page.get_by_role("alert").get_by_text("ValueError: too <b>steep</b>").wait_for()
-    assert "image/png" in notebook.save().cells[0].outputs[0].data
+
+    page, _ = HTMLExporter(template_name="basic").from_notebook_node(notebook.save())  # as nbviewer
+    assert "data:image/png;base64" in page
+    assert "widget-view" not in page
