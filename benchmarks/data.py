@@ -118,8 +118,8 @@ def bench_prepare(scratch: Path) -> None:
     results = {n: np.median([figures[n] for figures in rounds], axis=0) for n in sources}
     for count, (seconds, busy, peak) in results.items():
         print(
-            f"Preparing {count:,} JPEGs ({count * 3 * 64 * 64 / 1e6:.0f} MB decoded): {seconds:.2f} "
-            f"s, {busy:.2f} s of processor time, peak {peak:.0f} MB private (medians of 3)"
+            f"Preparing {count:,} JPEGs ({count * 3 * 64 * 64 / 1e6:.0f} MB decoded): "
+            f"{seconds:.2f} s, {busy:.2f} s of processor time, peak {peak:.0f} MB private"
         )
     wall, busy, _ = results[MANY] / results[FEW]
     print(f"Ten times the images: {wall:.1f} times as long, {busy:.1f} times the processor time")

@@ -111,6 +111,14 @@ def test_fastais_one_archive_serves_both_sizes(data):
     assert contents(oatlab.load("imagenette")) == [(0, "n01"), (1, "n02")]
 
 
+def test_tiny_imagenets_official_zip(data):
+    names = ["train/n01/images/a.JPEG", "train/n02/images/a.JPEG", "val/images/v.JPEG"]
+    files = numbered(*names, "test/images/t.JPEG") | {"train/n01/n01_boxes.txt": "a.JPEG 0 0 9 9"}
+    zipped(data / "tiny-imagenet-200.zip", {f"tiny-imagenet-200/{n}": d for n, d in files.items()})
+    loaded = oatlab.load("tiny-imagenet")
+    assert (contents(loaded), loaded.test) == ([(0, "n01"), (1, "n02")], None)
+
+
 def test_tiny_images_are_column_major_and_read_in_place(data, cache):
     images = pixels(3, side=32)
     (data / "80m-ti.bin").write_bytes(b"".join(image.tobytes(order="F") for image in images))

@@ -1,10 +1,12 @@
+import gzip
+
 import numpy as np
 import pytest
 import torch
 from PIL import Image
 
 import oatlab
-from data.samples import chw, contents, encoded, flat, folder, numbered, pixels, tarred
+from data.samples import chw, contents, encoded, flat, folder, numbered, pixels, tar_bytes, tarred
 from oatlab import UserError
 
 PICTURE = pixels(1, side=16)[0]
@@ -102,6 +104,17 @@ def test_unreadable_images_are_skipped_counted_and_named_at_every_load(tmp_path)
             loaded = oatlab.load(path)
         assert torch.equal(loaded.train.images, chw(good))
         assert loaded.train.labels.tolist() == [0, 1, 1]
+
+
+def test_a_compressed_tar_is_never_read_backwards(tmp_path, monkeypatch):
+    """Each step back would unpack the archive again from its start."""
+    rewinds, rewind = [], gzip._GzipReader._rewind
+    monkeypatch.setattr(gzip._GzipReader, "_rewind", lambda r: (rewinds.append(1), rewind(r)))
+    tiff = encoded(pixels(1, side=250)[0], "TIFF", compression="tiff_lzw")  # its header comes last
+    inner = tar_bytes({f"{n}.tif": tiff for n in range(3)})
+    files = {f"a/{n}.tif": tiff for n in range(6)} | {"b.tar": inner, "c.tar": inner}
+    assert oatlab.load(tarred(tmp_path / "set.tgz", files)).train.shape == (3, 250, 250)
+    assert len(rewinds) <= 2
 
 
 def test_a_set_with_nothing_readable_is_an_error(tmp_path):

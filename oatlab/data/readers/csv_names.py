@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from oatlab.data.layout import split_of_path
 
@@ -11,7 +11,8 @@ from oatlab.data.layout import split_of_path
 class Finder:
     """Finds an image by its path, its name, or its name without the extension, in any case."""
 
-    def __init__(self, images: Iterable[str]) -> None:
+    def __init__(self, images: Collection[str]) -> None:
+        self._paths = set(images)
         self._by_name: dict[str, list[str]] = defaultdict(list)
         for image in images:
             name = posixpath.basename(image).casefold()
@@ -26,9 +27,11 @@ class Finder:
     def find(self, cell: str, folder: str, split: str | None) -> list[str]:
         """The best matches for a cell of a table in `folder`. More than one is an ambiguity."""
         path = posixpath.normpath(cell.replace("\\", "/"))
+        if (beside := posixpath.join(folder, path)) in self._paths:
+            return [beside]
 
         def rank(image: str) -> tuple[bool, int, bool, bool]:
-            exact = posixpath.join(folder, path) in (image, posixpath.splitext(image)[0])
+            exact = beside == posixpath.splitext(image)[0]
             near = not folder or image.startswith(folder + "/")
             return exact, _shared_folders(image, path), split_of_path(image) == split, near
 
