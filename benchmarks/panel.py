@@ -1,6 +1,6 @@
 """What the live panel costs, measured in a real JupyterLab and Chromium on this machine.
 
-    python benchmarks/panel.py [--model resnet18] [--rounds 5] [--colab-stack]
+    python benchmarks/panel.py [--model resnet18] [--rounds 11] [--colab-stack]
 
 It needs the tests' packages, and CIFAR-10 and CIFAR-100 in the data folder.
 """
@@ -45,9 +45,9 @@ for turn in range({rounds}):
     for side in sorted(times, reverse=turn % 2):
         run, log = logged()
         clear_output()
-        began, until = time.time(), start.steps_done + {steps}
+        began, until = time.time(), start.steps_done + {settle} + {steps} + 1
         oatlab.live(run, until=until) if side == "panel" else run.train(until, progress=False)
-        times[side].append((log[-1][0] - log[0][0], time.time() - began))
+        times[side].append((log[-1][0] - log[{settle}][0], time.time() - began))
 result = times
 """
 LATENCY = """
@@ -85,19 +85,21 @@ def result(notebook: Any) -> Any:
     return json.loads("".join(output["text"] for output in notebook.cells()[1]["outputs"]))
 
 
-def overhead(notebook: Any, rounds: int, steps: int) -> None:
-    begin(notebook, OVERHEAD.format(rounds=rounds, steps=steps))
+def overhead(notebook: Any, rounds: int, steps: int, settle: int) -> None:
+    """The first `settle` steps, while the page builds the widgets, count as part of opening."""
+    begin(notebook, OVERHEAD.format(rounds=rounds, steps=steps, settle=settle))
     times = result(notebook)
     pairs = list(zip(times["plain"], times["panel"], strict=True))
-    slower = sorted(panel[0] / plain[0] - 1 for plain, panel in pairs)
-    step = statistics.median(plain[0] for plain, _ in pairs) / (steps - 1)
+    slower = [panel[0] / plain[0] - 1 for plain, panel in pairs]
+    low, median, high = statistics.quantiles(slower, method="inclusive")
+    step = statistics.median(plain[0] for plain, _ in pairs) / steps
     once = statistics.median(
         (panel[1] - panel[0]) - (plain[1] - plain[0]) for plain, panel in pairs
     )
     print(f"A step without the panel: {1000 * step:.0f} ms, with its share of validation")
     print(
-        f"With the panel: {statistics.median(slower):+.1%} (median of {rounds} rounds of {steps} "
-        f"steps; {slower[0]:+.1%} to {slower[-1]:+.1%}), and {once:.1f} s to open and close it"
+        f"With the panel: {median:+.1%} (median of {rounds} rounds of {steps} "
+        f"steps; quartiles {low:+.1%} to {high:+.1%}), and {once:.1f} s to open and close it"
     )
 
 
@@ -136,7 +138,7 @@ def memory(notebook: Any, frames: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--model", default="small")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--colab-stack", action="store_true", help="use .venv-colab's kernel")
     args = parser.parse_args()
     small = args.model == "small"
@@ -149,8 +151,10 @@ def main() -> None:
             notebook = lab.open([SET_UP.format(model=args.model)], size=(1280, 1400))
             notebook.run_all()
             notebook.wait_finished(timeout=600)
-            if args.rounds:
-                overhead(notebook, args.rounds, steps=300 if small else 5)
+            if args.rounds > 1:
+                overhead(
+                    notebook, args.rounds, steps=225 if small else 3, settle=30 if small else 1
+                )
             latency(notebook, moves=30 if small else 3, gap=0.5 if small else 6)
             if small:
                 memory(notebook, frames=1000)

@@ -18,9 +18,10 @@ from oatlab.views.dashboard import Dashboard
 from oatlab.views.pump import Pump
 from oatlab.views.sliders import error_html
 
-# The wait between frames, in multiples of a frame's cost. Just after a slider has moved, someone
-# is watching closely, and frames come sooner; so they do in a paced run, which has time to spare.
-SPACING, EAGER_SPACING, EAGER_SECONDS = 60, 12, 3.0
+# The wait between frames, in multiples of a frame's cost to the kernel; on a laptop the browser
+# takes as much again from the same cores. Frames come sooner just after a slider has moved, when
+# someone is watching closely, and in a paced run, which has time to spare.
+SPACING, EAGER_SPACING, EAGER_SECONDS = 100, 12, 3.0
 CAPTION = "Training curves"
 NO_PUMP = (
     "This kernel cannot answer widgets while a cell runs. The plots are live; to change the "
