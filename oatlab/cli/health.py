@@ -29,8 +29,8 @@ TRIALS = {
         "print(f'{torch.__version__}, torchvision {torchvision.__version__}')",
     ),
     "Data readers": (
-        "pillow pyarrow filelock platformdirs tqdm",
-        "import PIL.Image, pyarrow.parquet, filelock, platformdirs, tqdm;"
+        "pillow pyarrow filelock platformdirs requests tqdm",
+        "import PIL.Image, pyarrow.parquet, filelock, platformdirs, requests, tqdm;"
         "print(f'Pillow {PIL.__version__}, pyarrow {pyarrow.__version__}')",
     ),
     "Figures": (

@@ -73,6 +73,7 @@ class Arms:
         """Make the twin. It starts at the other extreme: the knob off if it was on, else on."""
         on = 1.0 if self.run.knob == "alpha" else 0.5
         self.twin = self.run.fork(**{str(self.run.knob): 0.0 if knob_value(self.run) else on})
+        self.schedule = {}  # A move made for the user would now spoil their comparison.
         for name in self.watch:
             watched(self.twin, name).update(watched(self.run, name))
 

@@ -46,7 +46,7 @@ def live(
     twin: a fork of `run`, trained beside it. The Fork button makes one.
     watch: labelled images by name, whose accuracy is plotted at each validation.
     schedule: slider moves to make for you: {300: 1.0} sets α to 1 once 300 steps are done.
-        Moving the slider yourself cancels the rest.
+        Moving the slider yourself, or pressing Fork, cancels the rest.
     until: the step to stop at, if that is before the run's end.
     pace: the most steps a second, so that a small network leaves time to watch and drag.
     projector: larger type and thicker lines.

@@ -52,6 +52,14 @@ def test_a_schedule_moves_only_the_run_and_a_twin_is_kept_level():
     assert twin.history["alpha"] == [1, 1, 0, 0, 0, 0]
 
 
+def test_the_fork_button_starts_at_the_other_extreme_and_cancels_the_schedule():
+    arms = Arms(new_run(alpha=0.0), schedule={1: 1.0}, until=3)
+    arms.fork()
+    while arms.steps_left:
+        arms.advance()
+    assert (arms.run.history["alpha"], arms.twin.history["alpha"]) == ([0] * 3, [1] * 3)
+
+
 def test_an_interrupt_saves_the_run_and_ends_a_script(tmp_path):
     run = new_run(out=tmp_path)
     advance = run.advance
