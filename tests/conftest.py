@@ -3,6 +3,9 @@ from pathlib import Path
 
 import pytest
 
+# No test, nor any process that one starts, may reach for a real download.
+os.environ["OATLAB_OFFLINE"] = "1"
+
 
 @pytest.fixture(scope="session")
 def real_data():

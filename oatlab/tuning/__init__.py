@@ -20,6 +20,10 @@ Network = Callable[[Tensor], Tensor]
 
 _enabled = ContextVar("tuning", default=True)
 
+# glibc hands freed memory back to the system, to be faulted in again at the next step, unless it
+# has seen a larger block freed. So show it one, of nearly the largest size that it heeds.
+torch.empty(30 * 2**20, dtype=torch.uint8, device="cpu")
+
 
 @contextlib.contextmanager
 def plain() -> Iterator[None]:
