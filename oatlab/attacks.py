@@ -53,6 +53,8 @@ def pgd(
     """
     _check_inputs(images, labels)
     attack = Attack(eps=eps, steps=steps, step_size=step_size)
+    home, device = images.device, next(model.parameters(), images).device
+    images, labels = images.to(device), labels.to(device)
     start = attack.draw_start(images, generator) if random_start else torch.zeros_like(images)
     labels = labels.long() if labels.ndim == 1 else labels
     adversarial = attack(model, images, labels, start=start, loss=loss)
@@ -61,7 +63,7 @@ def pgd(
             "The attack did not move: the model's gradient is zero on these images. That hides "
             "adversarial examples from PGD; it does not show that there are none."
         )
-    return adversarial.contiguous()
+    return adversarial.contiguous().to(home)
 
 
 @dataclass(frozen=True)
@@ -132,6 +134,8 @@ def input_gradient(
     network: Network, x: Tensor, labels: Tensor, loss: Loss
 ) -> tuple[Tensor, Tensor]:
     """The logits at x, and a positive multiple of ∇_x L. No gradient reaches the weights."""
+    if torch.is_inference_mode_enabled():
+        raise UserError("An attack needs gradients. Call it outside torch.inference_mode().")
     x = x.detach().requires_grad_()
     with torch.enable_grad():
         logits = network(x)

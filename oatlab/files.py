@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -16,9 +17,19 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        os.replace(partial, path)
+        _replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _replace(new: Path, old: Path) -> None:
+    # Windows refuses while anything has the old file open, such as a virus scanner.
+    for wait in (0.05, 0.2, 1, 3):
+        try:
+            return os.replace(new, old)
+        except PermissionError:
+            time.sleep(wait)
+    return os.replace(new, old)
 
 
 def write_text(path: Path, text: str) -> None:

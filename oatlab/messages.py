@@ -1,6 +1,9 @@
 """The three ways in which the kit speaks to its user: errors, warnings and announcements."""
 
+import contextlib
+import re
 import warnings
+from collections.abc import Iterator
 
 
 class UserError(ValueError):
@@ -18,3 +21,17 @@ def warn(message: str) -> None:
 def announce(message: str) -> None:
     """State a fact that the user should know, such as that a data set is a subset."""
     print(message, flush=True)
+
+
+@contextlib.contextmanager
+def memory_advice(cure: str) -> Iterator[None]:
+    """Turn torch's report of a lack of memory, on any device, into advice."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not re.search("out of memory|can't allocate memory|not enough memory", str(error)):
+            raise
+        raise UserError(
+            f"The device ran out of memory. {cure} In a notebook, restarting the kernel frees what "
+            "earlier runs hold."
+        ) from error

@@ -1,7 +1,6 @@
 """`oatlab evaluate`"""
 
 import argparse
-from pathlib import Path
 from typing import Any
 
 from torch import nn
@@ -13,11 +12,13 @@ from oatlab.messages import UserError, announce
 from oatlab.models import load_trades
 from oatlab.training import Config
 from oatlab.training.devices import choose_device
-from oatlab.training.results import rebuild, stored_run
+from oatlab.training.results import reopen
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", type=Path, help="a run's folder, or a checkpoint in TRADES' format")
+    parser.add_argument(
+        "run", type=flags.path, help="a run's folder, or a checkpoint in TRADES' format"
+    )
     parser.add_argument(
         "--attacks",
         type=flags.names,
@@ -31,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--best", action="store_true", help="the best checkpoint, not the last")
     parser.add_argument("--target", help="the data set to test on (default: the run's)")
     parser.add_argument("--device", default="auto", help="auto, cpu, mps, cuda or cuda:N")
+    parser.add_argument("--batch-size", type=flags.count, help="images attacked at a time")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
@@ -43,23 +45,20 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
                 f"{args.run} is a file. Name the run's folder; or, for a checkpoint in TRADES' "
                 "format, add --target with its data set."
             )
-        config, model, target = Config(), load_trades(args.run), as_target(load(args.target))
+        config, model, images = Config(), load_trades(args.run), as_target(load(args.target)).test
     else:
-        config, name, weights = stored_run(args.run, args.best)
-        if not (args.target or name):
-            raise UserError("The run's data set has no name. Give its path with --target.")
-        target = as_target(load(args.target or name))
-        model = rebuild(config, target, weights)
+        config, model, images = reopen(args.run, args.best, args.target)
     eps = config.eps if args.eps is None else args.eps
-    assert target.test is not None
+    assert images is not None
     report = evaluate(
         model.to(device),
-        target.test,
+        images,
         args.attacks,
         eps,
         size=args.test_size,
         step_size=args.step_size,
         restarts=args.restarts,
+        batch_size=args.batch_size,
     )
     announce(f"eps = {eps * 255:.3g}/255. {report}")
     return {

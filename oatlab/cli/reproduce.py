@@ -1,7 +1,6 @@
 """`oatlab reproduce`"""
 
 import argparse
-from pathlib import Path
 
 from oatlab.cli import flags
 from oatlab.experiments import recipe, reproduce
@@ -33,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="swap a data set",
     )
     parser.add_argument("--test-size", type=flags.count, help="test images for every attack")
-    parser.add_argument("--out", type=Path, default=Path("results"), help="(default: results)")
+    parser.add_argument("--out", type=flags.path, default="results", help="(default: results)")
     flags.add_config_flags(parser, "settings to change in every row", defaults=False)
 
 

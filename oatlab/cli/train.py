@@ -19,7 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--target", required=True, help="a catalogue name or a path")
     parser.add_argument("--ood", help="the OOD set; without it, the baseline is trained")
     parser.add_argument("--unlabelled", help="in-distribution images to pseudo-label")
-    parser.add_argument("--out", type=Path, help="the run's folder (default: one under runs/)")
+    parser.add_argument(
+        "--out", type=flags.path, help="the run's folder (default: one under runs/)"
+    )
     parser.add_argument(
         "--attacks", type=flags.names, default=["pgd20", "cw20"], help="for the final test"
     )
@@ -38,7 +40,8 @@ def run(args: argparse.Namespace) -> None:
     out = args.out or Path("runs") / folder_name(words, (defining(config), sources))
     training = Run(config, target, ood, unlabelled=unlabelled, out=out)
     if distributed.rank() == 0:
-        announce(f"Training on {training.device}, into {out}. The same command resumes it.")
+        kind = "the baseline (no --ood, so α has no effect)" if ood is None else "with OAT"
+        announce(f"Training {kind} on {training.device}, into {out}. The same command resumes it.")
     training.train()
     if distributed.rank() > 0:
         return

@@ -12,7 +12,7 @@ from oatlab.evaluation import autoattack, checks
 from oatlab.evaluation.batches import batches, predict
 from oatlab.evaluation.report import Report
 from oatlab.evaluation.threats import Threat, is_correct, parse, withstands
-from oatlab.messages import UserError, warn
+from oatlab.messages import UserError, memory_advice, warn
 
 
 def evaluate(
@@ -26,6 +26,7 @@ def evaluate(
     restarts: int = 1,
     worst_only: bool = False,
     seed: int = 0,
+    batch_size: int | None = None,
 ) -> Report:
     """Attack `model` on labelled `images`, or on a fixed random `size` of them.
 
@@ -39,9 +40,13 @@ def evaluate(
         raise UserError(f"evaluate takes a network, not a {type(model).__name__}: pass run.model.")
     if not isinstance(images, ImageSet) or images.labels is None or len(images) == 0:
         raise UserError("evaluate needs an ImageSet with images and labels, such as target.test.")
+    _check_count("batch_size", batch_size)
     images = sample(images, size)
-    with seeds.seeded(seed, "evaluation", device=tuning.placement(model)[0]):
-        correct = measure(model, images, plan, eps=eps, seed=seed, worst_only=worst_only)
+    advice = memory_advice("Test with a small batch_size (--batch-size), such as 16.")
+    with advice, seeds.seeded(seed, "evaluation", device=tuning.placement(model)[0]):
+        correct = measure(
+            model, images, plan, eps=eps, seed=seed, worst_only=worst_only, batch_size=batch_size
+        )
         doubts = checks.doubts(model, images, correct) if plan and eps else []
     for doubt in doubts:
         warn(doubt)
@@ -53,8 +58,7 @@ def plan_attacks(
 ) -> dict[str, Threat | None]:
     """Check the settings before any work is done. AutoAttack, a library's, has no `Threat`."""
     check_pixel_distance("eps", eps)
-    if not isinstance(restarts, int) or restarts < 1:
-        raise UserError(f"restarts must be a whole number, 1 or more, not {restarts!r}.")
+    _check_count("restarts", restarts)
     listed = attacks.split(",") if isinstance(attacks, str) else attacks
     names = [str(name).strip().lower() for name in listed]
     if "aa" in names:
@@ -68,8 +72,7 @@ def plan_attacks(
 
 def sample(images: ImageSet, size: int | None) -> ImageSet:
     """A fixed random subset. The first `size` would not do: folders are stored class by class."""
-    if size is not None and (not isinstance(size, int) or size < 1):
-        raise UserError(f"The number of images to test must be 1 or more, not {size!r}.")
+    _check_count("size", size)
     if size is None or size >= len(images):
         return images
     return images[torch.randperm(len(images), generator=seeds.generator("sample"))[:size]]
@@ -83,6 +86,7 @@ def measure(
     eps: float,
     seed: int,
     worst_only: bool,
+    batch_size: int | None,
     between: Callable[[], object] = lambda: None,
 ) -> dict[str, Tensor]:
     """For each attack, which images withstand it."""
@@ -99,10 +103,12 @@ def measure(
     for name, threat in plan.items():
         standing = (worst if worst_only else clean).clone()
         if threat is None:
-            standing = autoattack.withstands(model, images, standing, logits.shape[1], eps, seed)
+            standing = autoattack.withstands(
+                model, images, standing, logits.shape[1], eps, seed, batch_size
+            )
         else:
             with tuning.attack_view(model) as network:
-                for rows, x in batches(model, images):
+                for rows, x in batches(model, images, batch_size):
                     generator = seeds.generator(seed, name, rows.start, device=x.device)
                     y, flags = labels[rows].to(x.device), standing[rows].to(x.device)
                     standing[rows] = withstands(network, x, y, threat, flags, generator, between)
@@ -110,3 +116,8 @@ def measure(
         if not worst_only:
             correct[name] = standing
     return {**correct, "worst": worst}
+
+
+def _check_count(name: str, value: int | None) -> None:
+    if value is not None and (not hasattr(value, "__index__") or value < 1):
+        raise UserError(f"{name} must be a whole number, 1 or more, not {value!r}.")

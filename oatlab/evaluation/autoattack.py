@@ -25,7 +25,13 @@ def library() -> Any:
 
 
 def withstands(
-    model: nn.Module, images: ImageSet, standing: Tensor, classes: int, eps: float, seed: int
+    model: nn.Module,
+    images: ImageSet,
+    standing: Tensor,
+    classes: int,
+    eps: float,
+    seed: int,
+    batch_size: int | None,
 ) -> Tensor:
     """Which of the `standing` images the standard L∞ ensemble cannot break."""
     if eps == 0 or not standing.any():
@@ -47,7 +53,7 @@ def withstands(
                 f"AutoAttack left out APGD-T, whose loss needs 4 classes, not {classes}. "
                 "It ran APGD-CE, FAB-T and Square."
             )
-        for rows, x in batches(model, attacked):
+        for rows, x in batches(model, attacked, batch_size):
             y = attacked.labels[rows].to(device)
             _, predicted = ensemble.run_standard_evaluation(x.contiguous(), y, batch_size=len(x))
             outcomes.append((predicted == y).cpu())

@@ -10,18 +10,24 @@ from oatlab.data import ImageSet
 from oatlab.messages import UserError
 
 
-def batches(model: nn.Module, images: ImageSet) -> Iterator[tuple[slice, Tensor]]:
+def batches(
+    model: nn.Module, images: ImageSet, size: int | None = None
+) -> Iterator[tuple[slice, Tensor]]:
     """Each batch's rows, and its images in [0, 1] as the model takes them."""
     device, dtype = tuning.placement(model)
     layout = tuning.memory_format(model)
-    _, height, width = images.shape
-    weights = sum(weight.numel() for weight in model.parameters())
-    # Attacking a batch must take no more memory than training the same model does.
-    size = 256 if weights < 1e6 else 128 if weights < 2e7 else 64
-    size = min(size, max(16, size * 32 * 32 // (height * width)))
+    size = size or _default_size(model, images)
     for first in range(0, len(images), size):
         rows = slice(first, first + size)
         yield rows, images.images[rows].to(device, dtype, memory_format=layout) / 255
+
+
+def _default_size(model: nn.Module, images: ImageSet) -> int:
+    """Attacking a batch should take no more memory than training the same model does."""
+    weights = sum(weight.numel() for weight in model.parameters())
+    size = 256 if weights < 1e6 else 128 if weights < 2e7 else 64
+    _, height, width = images.shape
+    return min(size, max(16, size * 32 * 32 // (height * width)))
 
 
 @torch.no_grad()

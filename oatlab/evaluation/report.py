@@ -33,6 +33,8 @@ class Report:
 def table(accuracy: dict[str, float], size: int) -> str:
     lines = [f"Accuracy on {size:,} images (95% interval):"]
     for name, value in accuracy.items():
+        if name == "worst" and accuracy == {"clean": value, "worst": value}:
+            break  # nothing was attacked, or nothing broken
         low, high = wilson(value, size)
         lines.append(f"  {name:<10}{value:7.1%}  ({low:.1%} to {high:.1%})")
     return "\n".join(lines)

@@ -13,7 +13,7 @@ from oatlab.experiments.scales import SPARE, Setup
 from oatlab.experiments.sweeps import attacks_of
 from oatlab.training import Config, Run
 from oatlab.training.config import training_attack, validation_interval
-from oatlab.training.devices import choose_device, describe
+from oatlab.training.devices import choose_device, choose_precision, describe
 
 AUTOATTACK_STEPS = 4400  # 1,900 gradients, and 5,000 queries at half the price
 
@@ -41,14 +41,14 @@ def dry_run(plan: Recipe) -> str:
 
 def training_seconds(setup: Setup) -> float:
     config, steps = setup.config, setup.config.steps or 0
-    update, attack_step = _rates(setup)
+    update, attack_step = _rates(setup, config.precision)
     image = update * (2 if config.method == "trades" else 1) + update * (setup.unlabelled == SPARE)
     validation = 0.0
     if config.method != "standard":
         image += attack_step * training_attack(config).steps
         images = 10_000 if config.selection == "paper" else config.val_size
         validation = steps / validation_interval(config) * images * _survivors(setup) * 20
-    return steps * config.batch_size * image + validation * attack_step
+    return steps * config.batch_size * image + validation * _rates(setup, "fp32")[1]
 
 
 def testing_seconds(setup: Setup) -> float:
@@ -61,7 +61,7 @@ def testing_seconds(setup: Setup) -> float:
         steps += (setup.test_size or whole) * _survivors(setup) * each
     if "aa" in setup.metrics:
         steps += (setup.aa_size or whole) * _survivors(setup) * AUTOATTACK_STEPS
-    return 2 * steps * _rates(setup)[1]
+    return 2 * steps * _rates(setup, "fp32")[1]
 
 
 def duration(seconds: float) -> str:
@@ -86,9 +86,12 @@ def _survivors(setup: Setup) -> float:
     )
 
 
-def _rates(setup: Setup) -> tuple[float, float]:
+def _rates(setup: Setup, precision: str) -> tuple[float, float]:
+    """Training may use mixed precision; validation and testing never do."""
     config = setup.config
-    return _measure(config.model, config.width, setup.pixels, config.device, config.precision)
+    if choose_precision(precision, choose_device(config.device)) is None:
+        precision = "fp32"
+    return _measure(config.model, config.width, setup.pixels, config.device, precision)
 
 
 @functools.cache

@@ -135,12 +135,20 @@ def _row_notes(trial: Trial, setup: Setup) -> list[str]:
         notes.append(f"{setup.target} stands in for {trial.target}.")
     elif trial.pixels > 32:
         notes.append(f"{trial.target} has its own split, not the paper's (9,894 and 3,500).")
+    if setup.ood in ("imgnet990", "imgnet990-160"):
+        notes.append(
+            "imgnet990 is used whole. The paper ranked it first: to do so, run "
+            "data_scripts/source_ood.py on it, and pass the result with --use."
+        )
+    if setup.ood == "places365":
+        notes.append("places365 is its 36,500 validation images, unless you supplied more.")
     if setup.pixels != trial.pixels:
         notes.append(f"The {trial.pixels} px rows run at {setup.pixels} px.")
     if setup.unlabelled == SPARE:
         notes.append(
             f"Pseudo-label rows have {setup.config.train_size or 0:,} labelled images. "
-            "The unlabelled ones are other training images, model-labelled by a standard model."
+            "The unlabelled ones are other training images, model-labelled by a standard model. "
+            "Compare them only with rows of the same N."
         )
     if trial.pseudo and setup.config.unlabelled_size not in (trial.pseudo, None):
         notes.append(f"{setup.config.unlabelled_size:,} pseudo-labels stand for {trial.pseudo:,}.")

@@ -147,7 +147,7 @@ def setup_of(trial: Trial, scale: str, metrics: tuple[str, ...]) -> Setup:
         choices = _CHOICES[scale][ood]
         ood = next((name for name in choices if availability(name).present), choices[-1])
     unlabelled = f"pseudo-{trial.target}" if scale == "paper" else SPARE
-    test_size, aa_size = {"class": (2000, 500), "colab": (2000, 250), "paper": (None, None)}[scale]
+    test_size, aa_size = {"class": (2000, 500), "colab": (1000, 200), "paper": (None, None)}[scale]
     return Setup(
         config,
         target=f"{trial.target}-160" if pixels == 160 else trial.target,

@@ -12,8 +12,8 @@ from oatlab.messages import UserError
 from oatlab.models.normalise import NORMALISATIONS
 from oatlab.training.settings import checked, setting
 
-# These change how a run is computed and not what it computes, so a resumed run may differ in them.
-FREE_ON_RESUME = ("device", "precision", "compile", "checkpoint_every")
+# These suit a run to its hardware, so a resumed run may differ in them.
+FREE_ON_RESUME = ("device", "precision", "accumulate", "compile", "checkpoint_every")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -129,6 +129,11 @@ class Config:
 def defining(config: Config) -> Config:
     """The settings that make a run what it is, with the others at their defaults."""
     return config.replace(**{name: getattr(Config, name) for name in FREE_ON_RESUME})
+
+
+def attack_batch_size(config: Config) -> int | None:
+    """A run that has to take its batches in parts has no memory to test in larger ones."""
+    return max(1, config.batch_size // config.accumulate) if config.accumulate > 1 else None
 
 
 def validation_interval(config: Config) -> int:

@@ -1,9 +1,8 @@
-"""Choosing the device and the precision, and explaining a lack of memory."""
+"""Choosing the device and the precision, and naming the hardware."""
 
 import contextlib
 import platform
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 import torch
@@ -33,20 +32,6 @@ def choose_precision(name: str, device: torch.device) -> torch.dtype | None:
         # A T4 (capability 7.5) claims bf16 but emulates it, slowly.
         name = "bf16" if torch.cuda.get_device_capability(device)[0] >= 8 else "fp16"
     return {"bf16": torch.bfloat16, "fp16": torch.float16}.get(name)
-
-
-@contextlib.contextmanager
-def memory_advice(accumulate: int) -> Iterator[None]:
-    try:
-        yield
-    except RuntimeError as error:
-        if not re.search("out of memory|can't allocate memory|not enough memory", str(error)):
-            raise
-        raise UserError(
-            f"The device ran out of memory. Set accumulate={2 * accumulate} (--accumulate) to "
-            "take the same batch in smaller parts, or choose a smaller model. In a notebook, "
-            "restarting the kernel frees what earlier runs hold."
-        ) from error
 
 
 def describe(device: torch.device) -> str:

@@ -20,6 +20,7 @@ CHECKPOINT_FORMAT = 1
 
 # A notebook cell that is run again makes a second Run on the same folder. It takes over.
 _writers: "weakref.WeakValueDictionary[Path, RunFolder]" = weakref.WeakValueDictionary()
+_locks: "weakref.WeakValueDictionary[Path, filelock.BaseFileLock]" = weakref.WeakValueDictionary()
 
 
 class RunFolder:
@@ -28,9 +29,7 @@ class RunFolder:
         self.path, self.identity = Path(path).expanduser().resolve(), identity
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            earlier = _writers.get(self.path)
-            still_there = earlier is not None and (self.path / ".lock").exists()
-            self._lock: Any = earlier._lock if earlier and still_there else _acquire(self.path)
+            self._lock = _acquire(self.path)
         except OSError as error:
             raise UserError(
                 f"Cannot write a run to {path} ({error.strerror}). Choose another folder."
@@ -65,8 +64,8 @@ class RunFolder:
                 torch.save(content, file)
         except (OSError, RuntimeError) as error:  # torch reports a failed write as either
             raise UserError(
-                f"Could not write {self.path / name}; the disk may be full. The last checkpoint is "
-                f"whole: free some space and go on. ({error})"
+                f"Could not write {self.path / name}; the disk may be full, or another program may "
+                f"have the file open. The last checkpoint is whole: mend that and go on. ({error})"
             ) from error
 
 
@@ -113,6 +112,8 @@ def check_same_run(path: Path, stored: dict[str, Any], wanted: dict[str, Any]) -
 
 def _acquire(path: Path) -> filelock.BaseFileLock | None:
     """The system drops this lock when its process dies, and Python when no Run refers to it."""
+    if (held := _locks.get(path)) and (path / ".lock").exists():
+        return held
     lock = filelock.FileLock(path / ".lock", thread_local=False)
     try:
         lock.acquire(timeout=0)
@@ -124,4 +125,5 @@ def _acquire(path: Path) -> filelock.BaseFileLock | None:
     except NotImplementedError:
         warn(f"{path} is on a file system without locks. Do not start this run twice.")
         return None
+    _locks[path] = lock
     return lock

@@ -83,16 +83,28 @@ def unlabelled_images(config: Config, source: Dataset | ImageSet, target: Datase
     return fit(sample(images, config.unlabelled_size), target.train.shape)
 
 
-def identity(config: Config, model: ModelSource, objective: Any, **data: Any) -> dict[str, Any]:
-    """What makes two runs the same run."""
+def identity(
+    config: Config,
+    target: Dataset,
+    ood: ImageSet | None,
+    unlabelled: ImageSet | None,
+    own_model: nn.Module | None,
+    own_objective: Any,
+) -> dict[str, Any]:
+    """What a run is: a resumed run must have the same "config" and "inputs"."""
     inputs = {
-        f"{name} set": f"{len(images):,} images ({images.fingerprint})" if images else None
-        for name, images in data.items()
+        "target set": describe_images(target.train),
+        "OOD set": describe_images(ood),
+        "unlabelled set": describe_images(unlabelled),
+        "own model": _describe(own_model),
+        "own objective": _describe(own_objective),
     }
-    return {
-        "config": dict(vars(config)),
-        "inputs": {**inputs, "own model": _describe(model), "own objective": _describe(objective)},
-    }
+    shape = list(target.train.shape)
+    return {"config": dict(vars(config)), "inputs": inputs, "target": target.name, "shape": shape}
+
+
+def describe_images(images: ImageSet | None) -> str | None:
+    return None if images is None else f"{len(images):,} images ({images.fingerprint})"
 
 
 def _describe(thing: Any) -> str | None:

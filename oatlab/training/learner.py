@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from oatlab import objectives, tuning
-from oatlab.messages import UserError
+from oatlab.messages import UserError, announce
 from oatlab.objectives import Batch, Objective
 from oatlab.training import distributed
 from oatlab.training.batches import part
@@ -32,6 +32,7 @@ class Loss(nn.Module):
     def __init__(self, model: nn.Module, objective: Objective, config: Config) -> None:
         super().__init__()
         self.model, self.objective, self.attack = model, objective, training_attack(config)
+        self.told = False
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The loss, and for the plots: that loss, the target part's mean, the OOD part's mean."""
@@ -44,6 +45,12 @@ class Loss(nn.Module):
                 f"the whole loss as a single number. This one returned {got}."
             )
         if losses.ndim == 0:
+            if batch.sizes[1] and not self.told:
+                self.told = True
+                announce(
+                    "The objective returns one number, so α acts only where it uses batch.alpha. "
+                    'To have α applied for you, return one loss an image (reduction="none").'
+                )
             return losses, torch.cat([losses.detach()[None], losses.new_full((2,), math.nan)])
         loss = objectives.weigh(losses, batch)
         target, ood, _ = batch.split(losses.detach())

@@ -9,14 +9,15 @@ import torch
 from torch import nn
 
 from oatlab import __version__, models
-from oatlab.data import Dataset
+from oatlab.data import ImageSet, as_target, fit, load
 from oatlab.evaluation import evaluate
 from oatlab.files import write_text
-from oatlab.messages import UserError
+from oatlab.messages import UserError, warn
 from oatlab.models.weights import read_tensors
-from oatlab.training.config import Config
+from oatlab.training.config import Config, attack_batch_size
 from oatlab.training.devices import describe
 from oatlab.training.folder import check_format, read_checkpoint
+from oatlab.training.inputs import describe_images
 from oatlab.training.run import Run
 
 RESULT_FORMAT = 1
@@ -52,10 +53,14 @@ def record(
         if (stored["test"], stored["step"]) == (question, run.steps_done):
             return stored
 
-    last = best = evaluate(run.model, test, attacks, eps, size=size, step_size=step_size)
+    options: dict[str, Any] = {
+        "size": size,
+        "step_size": step_size,
+        "batch_size": attack_batch_size(run.config),
+    }
+    last = best = evaluate(run.model, test, attacks, eps, **options)
     if run.best_step != run.steps_done:
-        model = run.best_model()
-        best = evaluate(model, test, attacks, eps, size=size, step_size=step_size)
+        best = evaluate(run.best_model(), test, attacks, eps, **options)
     result = {
         "format": RESULT_FORMAT,
         "step": run.steps_done,
@@ -64,10 +69,10 @@ def record(
         "best_step": run.best_step,
         "best_accuracy": best.accuracy,
         "best_interval": best.interval,
-        "warnings": list(dict.fromkeys(last.warnings + best.warnings)),
+        "warnings": [*_moves(run), *dict.fromkeys(last.warnings + best.warnings)],
         "test": question,
-        "target": target or run.target.name,
         **run.identity,
+        "target": target or run.target.name,
         "oatlab": __version__,
         "torch": str(torch.__version__),
         "hardware": describe(run.device),
@@ -89,21 +94,27 @@ def read_result(file: Path) -> dict[str, Any]:
     return result
 
 
-def stored_run(folder: Path, best: bool) -> tuple[Config, str, dict[str, Any]]:
-    """The settings, the target's name and the weights of the run in `folder`, finished or not."""
-    weights = folder / ("best.pt" if best else "model.pt")
-    if (folder / "result.json").exists() and weights.exists():
-        result = read_result(folder / "result.json")
-        return Config(**result["config"]), result["target"], read_tensors(weights)
-    if not (folder / "checkpoint.pt").exists():
-        raise UserError(f"{folder} holds no run. Name the folder given to `oatlab train --out`.")
-    state = read_checkpoint(folder / "checkpoint.pt")
-    chosen = (state["validation"]["best"] if best else None) or state["learner"]
-    return Config(**state["identity"]["config"]), state["target"], chosen["model"]
+def reopen(folder: Path, best: bool, source: str | None) -> tuple[Config, nn.Module, ImageSet]:
+    """The settings, model and test images of the run in `folder`, finished or not.
 
-
-def rebuild(config: Config, target: Dataset, weights: dict[str, Any]) -> nn.Module:
-    classes, shape = len(target.classes), target.train.shape
+    `source` names data to test on in place of the run's own.
+    """
+    about, weights = _stored(folder, best)
+    if own := about["inputs"]["own model"]:
+        raise UserError(
+            f"This run trained a network of your own ({own}), which only your code can build. Load "
+            "model.pt into it, and call oatlab.evaluate."
+        )
+    if not (name := source or about["target"]):
+        raise UserError("The run's data set has no name. Give its path with --target.")
+    shape, target = tuple(about["shape"]), load(name)
+    if target.train.shape[1:] != shape[1:]:  # the networks take any size, so none would complain
+        target = load(name, shape[-1])
+    target = as_target(target)
+    assert target.test is not None
+    if source is None and describe_images(target.train) != about["inputs"]["target set"]:
+        warn(f"{name} is not the data that this run was trained on: its images have changed.")
+    config, classes = Config(**about["config"]), len(target.classes)
     model = models.build(
         config.model, classes, shape, width=config.width, normalise=config.normalise
     )
@@ -111,8 +122,33 @@ def rebuild(config: Config, target: Dataset, weights: dict[str, Any]) -> nn.Modu
         model.load_state_dict(weights)
     except RuntimeError as error:
         raise UserError(
-            f"The weights do not fit the model {config.model!r} for the {classes} classes of "
-            f"{target.name}. Name the run's own data with --target; or, for a network of your own, "
-            "load the weights into it and call oatlab.evaluate."
+            f"The run's weights do not fit the {classes} classes of {name}. Name the data that it "
+            "was trained on with --target."
         ) from error
-    return model.eval()
+    return config, model.eval(), fit(target.test, shape)
+
+
+def _stored(folder: Path, best: bool) -> tuple[dict[str, Any], dict[str, Any]]:
+    weights = folder / ("best.pt" if best else "model.pt")
+    if (folder / "result.json").exists() and weights.exists():
+        return read_result(folder / "result.json"), read_tensors(weights)
+    if not (folder / "checkpoint.pt").exists():
+        raise UserError(f"{folder} holds no run. Name the folder given to `oatlab train --out`.")
+    state = read_checkpoint(folder / "checkpoint.pt")
+    chosen = (state["validation"]["best"] if best else None) or state["learner"]
+    return state["identity"], chosen["model"]
+
+
+def _moves(run: Run) -> list[str]:
+    """A run whose slider was moved is not the run that its `Config` describes."""
+    if run.knob is None:
+        return []
+    planned, values = getattr(run.config, run.knob), run.history[run.knob]
+    if all(value == planned for value in values):
+        return []
+    message = (
+        f"{run.knob} was changed during this run: it lay between {min(values):g} and "
+        f"{max(values):g}, where the settings say {planned:g}."
+    )
+    warn(message)
+    return [message]

@@ -3,16 +3,17 @@
 import copy
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 from torch import nn
 from tqdm import tqdm
 
-from oatlab import seeds
+from oatlab import seeds, tuning
 from oatlab.data import Dataset, ImageSet, as_target
 from oatlab.evaluation.batches import predict
-from oatlab.messages import UserError, announce
+from oatlab.messages import UserError, announce, memory_advice
 from oatlab.objectives import Objective
 from oatlab.training import devices, distributed, inputs, interrupts
 from oatlab.training.batches import Sampler
@@ -56,14 +57,8 @@ class Run:
         self.train_set, validation_set = split(config, self.target)
         self.model: nn.Module = inputs.make_model(config, model, self.target, self.device)
         self._objective = objective or objective_of(config)
-        self.identity = inputs.identity(
-            config,
-            None if model is None else self.model,
-            objective,
-            target=self.target.train,
-            OOD=self.ood,
-            unlabelled=extra,
-        )
+        own_model = None if model is None else self.model
+        self.identity = inputs.identity(config, self.target, self.ood, extra, own_model, objective)
         self._folder = None
         if out is not None and distributed.rank() == 0:
             self._folder = RunFolder(out, self.identity)
@@ -77,7 +72,7 @@ class Run:
         self._learner = Learner(self.model, self._objective, config)
         self._history = History()
         self._alpha, self._gamma = config.alpha, config.gamma
-        self.steps_done = 0
+        self.steps_done, self._mid_step = 0, False
         self._saved_at = time.monotonic()
         if stored is not None:
             self._restore(stored)
@@ -91,12 +86,14 @@ class Run:
         alpha, gamma = self._alpha, self._gamma
         rate = learning_rate(self.config, self.steps_done)
         key = (self.config.seed, "dropout", self.steps_done, distributed.rank())
-        with interrupts.held(), devices.memory_advice(self.config.accumulate):
+        with interrupts.held(), self._memory_advice():
+            self._mid_step = True
             batch = self._sampler.draw(self.steps_done, alpha, gamma)
             with seeds.seeded(*key, device=self.device):
                 losses = self._learner.update(batch, rate)
             self.steps_done += 1
             self._history.add(self.steps_done, alpha, gamma, rate, losses)
+            self._mid_step = False
         self._stop_if_diverged()
 
     def advance(self, between: Callable[[], object] | None = None) -> None:
@@ -130,7 +127,7 @@ class Run:
     def validate(self, between: Callable[[], object] | None = None) -> None:
         """Add a row to `validation`. `between` is called often, for a front end to stay awake."""
         if distributed.rank() == 0:
-            with devices.memory_advice(self.config.accumulate):
+            with self._memory_advice():
                 self._validator.validate(self.model, self.steps_done, between or (lambda: None))
 
     def fork(self, alpha: float | None = None, *, gamma: float | None = None) -> "Run":
@@ -155,10 +152,11 @@ class Run:
     def save(self) -> None:
         """Write checkpoint.pt; for a finished run, model.pt and best.pt too."""
         self._history.columns()  # brings diverged_at up to date
-        if self._folder is None or self._history.diverged_at is not None:
+        if self._folder is None or self._mid_step or self._history.diverged_at is not None:
             return
         # Weights may be finite and yet so large that the next pass overflows.
-        probes = [predict(self.model, self.train_set[:8]), *self.model.parameters()]
+        with tuning.plain():  # a fused ReLU turns NaN into 0
+            probes = [predict(self.model, self.train_set[:8]), *self.model.parameters()]
         if not all(values.isfinite().all() for values in probes):
             self._history.diverged_at = self.steps_done
             self._stop_if_diverged()
@@ -223,6 +221,10 @@ class Run:
             self.validate(between)
         return due
 
+    def _memory_advice(self) -> AbstractContextManager[None]:
+        more = 2 * self.config.accumulate
+        return memory_advice(f"Set accumulate={more} (--accumulate) to take each batch in parts.")
+
     def _stop_if_diverged(self) -> None:
         if self._history.diverged_at is not None:
             kept = f"{self.folder} keeps" if self.folder else "run.best_model() has"
@@ -247,7 +249,6 @@ class Run:
     def _state(self) -> dict[str, Any]:
         # The sampler, the generators and the schedule are functions of the seed and steps_done.
         return {
-            "target": self.target.name,
             "steps_done": self.steps_done,
             "alpha": self._alpha,
             "gamma": self._gamma,

@@ -14,7 +14,7 @@ from oatlab.evaluation.accuracy import measure, plan_attacks, sample
 from oatlab.evaluation.batches import predict
 from oatlab.evaluation.report import Report
 from oatlab.messages import warn
-from oatlab.training.config import Config, training_attack, validation_interval
+from oatlab.training.config import Config, attack_batch_size, training_attack, validation_interval
 from oatlab.training.learner import snapshot
 
 COLUMNS = ("step", "clean", "robust", "train", "ood_confidence", "ood_profile")
@@ -71,8 +71,10 @@ class Validator:
         self.columns, self.best = state["columns"], state["best"]
 
     def _may_choose(self, step: int) -> bool:
-        """Appendix E picks an adversarial model only after the first decay of the rate."""
         config = self.config
+        if config.random_labels:  # validation accuracy is chance, so a "best" would be noise
+            return False
+        # Appendix E picks an adversarial model only after the first decay of the rate.
         if config.selection != "paper" or config.method == "standard" or config.schedule != "step":
             return True
         return step > min(config.milestones, default=0) * (config.steps or 0)
@@ -82,7 +84,16 @@ class Validator:
     ) -> dict[str, float]:
         eps, seed = self.config.eps, self.config.seed
         plan = plan_attacks(attacks, eps)
-        correct = measure(model, images, plan, eps=eps, seed=seed, worst_only=True, between=between)
+        correct = measure(
+            model,
+            images,
+            plan,
+            eps=eps,
+            seed=seed,
+            worst_only=True,
+            batch_size=attack_batch_size(self.config),
+            between=between,
+        )
         return Report(correct).accuracy
 
 

@@ -79,7 +79,7 @@ def explore(
     """
     values = {name: control.value for name, control in controls.items()}
     with DRAWING:
-        draw(**values)
+        moving = draw(**values)
         picture = png(figure)
         figure.set_layout_engine("none")
     caption = "Figure at " + ", ".join(f"{name} = {value}" for name, value in values.items())
@@ -89,6 +89,7 @@ def explore(
         return
 
     painter = Painter(figure)
+    painter.frame(moving)  # The background is drawn now, so that the first move is quick too.
     inputs = {name: control.widget() for name, control in controls.items()}
     image = picture_widget(picture)
     problem = widgets.HTML()

@@ -142,3 +142,9 @@ def test_an_attack_that_cannot_move_says_so(batch):
     model.register_forward_pre_hook(lambda _, x: x[0].detach())
     with pytest.warns(OatlabWarning, match="did not move"):
         pgd(model, *batch, **BUDGET)
+
+
+def test_inference_mode_is_refused_and_not_taken_for_robustness(batch):
+    model = tiny.network()
+    with torch.inference_mode(), pytest.raises(UserError, match="inference_mode"):
+        pgd(model, *batch, **BUDGET)

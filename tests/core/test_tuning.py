@@ -35,6 +35,18 @@ def test_logits_and_gradients_match(name, shape):
     assert_same_as_plain(tiny.network(*shape, name=name), shape)
 
 
+@pytest.mark.parametrize("shape", [(3, 32, 32), (1, 9, 7)])
+def test_the_float32_kernels_match_at_any_batch_size(shape):
+    model, generator = tiny.network(*shape), torch.Generator().manual_seed(0)
+    with tuning.attack_view(model) as view:
+        for count in (16, 3, 1, 40):
+            x, y = torch.rand(count, *shape, generator=generator), torch.arange(count) % 4
+            tuned = input_gradient(view, x, y, cross_entropy)
+            plain = input_gradient(model.eval(), x, y, cross_entropy)
+            for ours, theirs in zip(tuned, plain, strict=True):
+                assert (ours - theirs).norm() < 1e-4 * theirs.norm()
+
+
 def test_a_users_sequential_of_stock_layers_matches():
     shared = nn.ReLU()
     model = nn.Sequential(

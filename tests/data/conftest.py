@@ -1,9 +1,4 @@
-import os
-
 import pytest
-
-# Set on import, so that no test of any area reaches a real data host.
-os.environ["OATLAB_OFFLINE"] = "1"
 
 
 @pytest.fixture(autouse=True)

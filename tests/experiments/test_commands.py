@@ -12,8 +12,10 @@ from PIL import Image
 
 import oatlab
 from oatlab.cli import main
-from oatlab.experiments import recipe
+from oatlab.experiments import recipe, reproduce, start
 from oatlab.experiments.recipes import RECIPES
+from oatlab.experiments.tables import as_markdown
+from oatlab.messages import OatlabWarning
 
 QUICK = [
     "--steps",
@@ -167,3 +169,40 @@ def test_one_row_alone_with_its_spread_and_a_second_sweep_trains_nothing(tmp_pat
     monkeypatch.setattr("oatlab.training.results.evaluate", None)
     assert main(command) == 0
     assert table.with_suffix(".md").read_text(encoding="utf-8") == markdown
+
+
+def test_a_run_is_evaluated_at_the_size_that_it_was_trained_at(capsys):
+    config = tiny.config(method="standard", steps=60, train_size=400, batch_size=32, augment=False)
+    run = oatlab.Run(config, oatlab.load("planted", 24), out="run").train(progress=False)
+    expected = oatlab.evaluate(run.model, run.target.test, []).accuracy
+    assert expected["clean"] > 0.4
+    capsys.readouterr()
+    assert main(["evaluate", "run", "--attacks", "clean", "--json"]) == 0
+    printed = capsys.readouterr()
+    assert json.loads(printed.out)["accuracy"] == expected
+    assert "Warning" not in printed.err
+
+
+def test_evaluate_notices_changed_data_and_refuses_a_users_own_network(tmp_path, capsys):
+    save_images(tmp_path / "mine.npz", 60, 0)
+    assert main(["train", "--target", "mine.npz", "--out", "run", *QUICK]) == 0
+    save_images(tmp_path / "mine.npz", 60, 1)
+    assert main(["evaluate", "run", "--attacks", "clean"]) == 0
+    assert "images have changed" in capsys.readouterr().err
+    lookalike = tiny.network(normalise="per-image")
+    oatlab.Run(tiny.config(), oatlab.load("planted"), model=lookalike, out="own").train(until=1)
+    assert main(["evaluate", "own"]) == 2
+    assert "network of your own" in capsys.readouterr().err
+
+
+def test_a_row_whose_slider_was_moved_says_so(tmp_path):
+    settings = {"steps": 6, "width": 4, "batch_size": 8, "val_size": 8, "seeds": 1, "test_size": 9}
+    swaps = {"cifar10": "planted", "80m-ti": "planted-ood"}
+    plan = recipe("table8", rows=["cifar10/alpha2"], use=swaps, **settings)
+    run = start(plan.rows[0]).train(until=2)
+    run.alpha = 0
+    run.train(until=3)
+    with pytest.warns(OatlabWarning, match="alpha was changed"):
+        outcomes = reproduce(plan)
+    assert "between 0 and 2, where the settings say 2" in as_markdown(plan, outcomes)
+    assert start(plan.rows[0]).finished  # though `run` still holds the folder's lock

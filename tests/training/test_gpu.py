@@ -83,3 +83,11 @@ def test_the_tuned_path_matches_the_plain_one():
 def test_data_arrive_whole_through_pinned_memory():
     images = tiny.images(64).images
     assert torch.equal(transfer.send(images, torch.device("cuda")).cpu(), images)
+
+
+@cuda
+def test_pgd_takes_images_from_the_cpu_to_the_model_and_back():
+    images = tiny.images(8)
+    x, model = images.images / 255, tiny.network().cuda()
+    found = oatlab.attacks.pgd(model, x, images.labels, eps=0.03, steps=2, step_size=0.02)
+    assert 0 < (found - x).abs().max() < 0.031

@@ -3,6 +3,7 @@
 import errno
 import os
 import random
+import signal
 import subprocess
 import sys
 import time
@@ -192,3 +193,38 @@ def test_two_torchrun_processes_give_the_one_process_update_and_resume(tmp_path)
     assert tiny.same_weights(
         *(torch.load(tmp_path / n / "model.pt") for n in ("stopped", "straight"))
     )
+
+
+def test_the_advice_on_memory_can_be_followed_mid_run(tmp_path):
+    tiny.run(out=tmp_path).train(until=3, progress=False)
+    assert tiny.run(out=tmp_path, accumulate=2).steps_done == 3
+
+
+def test_a_second_interrupt_saves_no_half_step(tmp_path):
+    calls = []
+
+    def objective(model, batch, attack):
+        losses = oatlab.objectives.adversarial(model, batch, attack)
+        calls.append(1)
+        if len(calls) == 5:
+            signal.raise_signal(signal.SIGINT), signal.raise_signal(signal.SIGINT)
+        return losses
+
+    with pytest.raises(KeyboardInterrupt):
+        tiny.run(out=tmp_path, objective=objective, checkpoint_every=3).train(progress=False)
+    resumed = tiny.run(out=tmp_path, objective=objective)
+    assert resumed.steps_done == 3
+    assert tiny.same_weights(resumed.train().model, tiny.run().train().model)
+
+
+def test_a_checkpoint_that_is_briefly_open_elsewhere_is_still_replaced(tmp_path, monkeypatch):
+    refusals, replace = [PermissionError()], os.replace
+
+    def as_on_windows(new, old):
+        if refusals:
+            raise refusals.pop()
+        replace(new, old)
+
+    monkeypatch.setattr(os, "replace", as_on_windows)
+    tiny.run(out=tmp_path).train(until=1, progress=False)
+    assert stored(tmp_path)["steps_done"] == 1

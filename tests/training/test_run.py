@@ -139,6 +139,7 @@ def test_random_labels_are_fixed_and_unrelated_to_the_true_ones():
     assert torch.equal(true.images, random.images)
     assert torch.equal(random.labels, again.labels)
     assert (true.labels == random.labels).float().mean() < 0.5
+    assert trained(random_labels=True, validate_every=1).best_step == 12
 
 
 def test_unlabelled_images_are_labelled_by_a_standard_model():
@@ -150,12 +151,13 @@ def test_unlabelled_images_are_labelled_by_a_standard_model():
     assert (labels == extra.labels).float().mean() > 0.7
 
 
-def test_an_objective_may_return_the_whole_loss():
+def test_an_objective_may_return_the_whole_loss(capsys):
     def whole(model, batch, attack):
         target, ood, _ = batch.split(objectives.adversarial(model, batch, attack))
         return target.mean() / 2 + batch.alpha / 2 * ood.mean()
 
     assert tiny.same_weights(trained(objective=whole, alpha=2).model, trained(alpha=2).model)
+    assert capsys.readouterr().out.count("α acts only where it uses batch.alpha") == 1
     with pytest.raises(UserError, match="one loss an image"):
         tiny.run(objective=lambda model, batch, attack: model(batch.images)).step()
 
