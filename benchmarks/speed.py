@@ -24,7 +24,7 @@ STEPS = {"OAT-A step, PGD-10": "pgd", "OAT-TRADES step": "trades", "OAT-S step":
 
 # batch, seconds a timed block, rounds, steps that make the robust model, images to attack
 SIZES = {
-    ("small", False): (64, 0.4, 11, 1500, 512),
+    ("small", False): (64, 0.4, 21, 1500, 512),
     ("resnet18", False): (16, 0.4, 3, 80, 16),
     ("small", True): (64, 0.4, 7, 1500, 1024),
     ("resnet18", True): (128, 0.4, 3, 500, 256),

@@ -1,54 +1,28 @@
-"""A chain of small convolutions and ReLUs on the CPU, with its input gradient written by hand.
+"""A chain of convolutions and ReLUs on the CPU, with its input gradient written by hand.
 
 Small layers spend as long in allocation, weight repacking and autograd as in multiplying. Here the
-whole chain is one autograd node, and its weights are arranged once for all the steps of an attack.
+whole chain is one autograd node, and each layer's gradient is itself a forward convolution.
+Between layers a gradient is N×H×W×C, or a view of that with H and W each split into pairs.
 """
 
+from functools import cached_property
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from oatlab.tuning.kernels import Kernel
 
-class Link:
-    """relu(conv(x)) for a `FoldedConv`, and its gradient with respect to x."""
-
-    def __init__(self, conv: Any) -> None:
-        self.conv, weight = conv, conv.weight
-        self.packed: Tensor | None = None
-        self.packs = weight.dtype == torch.float32 and _has_fused_kernel()
-        halves = weight.shape[2:] == (3, 3) and conv.settings == ((2, 2), (1, 1), (1, 1), 1)
-        self.pair_kernel = _pair_kernel(weight) if halves and weight.shape[1] <= 32 else None
-
-    def forward(self, x: Tensor) -> Tensor:
-        if not self.packs:
-            return self.conv.forward(x).relu_()
-        stride, padding, dilation, groups = self.conv.settings
-        geometry = (padding, stride, dilation, groups)
-        if self.packed is None:
-            pack = torch.ops.mkldnn._reorder_convolution_weight
-            self.packed = pack(self.conv.weight, *geometry, x.shape)
-        fused = torch.ops.mkldnn._convolution_pointwise
-        return fused(x, self.packed, self.conv.bias, *geometry, "relu", [], "")
-
-    def backward(self, gradient: Tensor, x: Tensor, y: Tensor) -> Tensor:
-        gradient = torch.ops.aten.threshold_backward(gradient, y, 0)
-        if self.pair_kernel is not None:
-            pairs = F.conv_transpose2d(gradient, self.pair_kernel, None, (2, 1), (1, 0), (1, 0))
-            pixels = pairs.permute(0, 2, 3, 1).reshape(len(x), pairs.shape[2], -1, x.shape[1])
-            return pixels.permute(0, 3, 1, 2)[:, :, : x.shape[2], 2 : 2 + x.shape[3]]
-        stride, padding, dilation, groups = self.conv.settings
-        geometry = (stride, padding, dilation, False, (0, 0), groups)
-        return torch.ops.aten.convolution_backward(
-            gradient, x, self.conv.weight, None, *geometry, output_mask=(True, False, False)
-        )[0]
+ONE, ZERO = (1, 1), (0, 0)
 
 
 class Chain(nn.Module):
+    """relu(conv(... relu(conv(x)))), for `FoldedConv` layers. Their weights get no gradient."""
+
     def __init__(self, convolutions: list[Any]) -> None:
         super().__init__()
-        self.links = [Link(conv) for conv in convolutions]
+        self.links = [Link(conv.weight, conv.bias, conv.settings) for conv in convolutions]
 
     def forward(self, x: Tensor) -> Tensor:
         return _ChainFunction.apply(x, self.links)
@@ -56,7 +30,7 @@ class Chain(nn.Module):
 
 class _ChainFunction(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, links: list[Link]) -> Tensor:
+    def forward(ctx: Any, x: Tensor, links: list["Link"]) -> Tensor:
         activations = [x]
         for link in links:
             activations.append(link.forward(activations[-1]))
@@ -66,26 +40,61 @@ class _ChainFunction(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        activations = ctx.saved_tensors
-        gradient = gradient.contiguous(memory_format=torch.channels_last)
+        activations, gradient = ctx.saved_tensors, _last(gradient).contiguous()
         for index in reversed(range(len(ctx.links))):
             gradient = ctx.links[index].backward(gradient, *activations[index : index + 2])
-        return gradient, None
+        return _first(gradient.reshape(_last(activations[0]).shape)), None
 
 
-def _pair_kernel(weight: Tensor) -> Tensor:
-    """A 3×3 kernel of stride 2, as a 3×2 kernel that steps over pairs of neighbouring pixels.
+class Link:
+    """y = relu(conv(x)), and the gradient at x from the gradient at y."""
 
-    In channels-last memory such a pair is one pixel with twice the channels. The sums are the same,
-    but they fill twice the lanes of a vector register, which a layer with few inputs leaves idle.
-    """
-    outputs, inputs = weight.shape[:2]
-    taps = F.pad(weight, (1, 0)).permute(0, 2, 3, 1)
-    return taps.reshape(outputs, 3, 2, 2 * inputs).permute(0, 3, 1, 2)
+    def __init__(self, weight: Tensor, bias: Tensor, settings: Any) -> None:
+        self.weight, self.settings = weight, settings
+        self.forward = Kernel(weight, bias, settings, relu=True)
+        usual = weight.shape[2:] == (3, 3) and settings[1:] == (ONE, ONE, 1)
+        self.keeps_size = usual and settings[0] == ONE
+        # With few inputs the stock kernel leaves most lanes of a vector register idle.
+        self.halves_few = usual and settings[0] == (2, 2) and weight.shape[1] <= 32
+        self.buffer = torch.empty(0)
+
+    def backward(self, gradient: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        count, channels, height, width = y.shape
+        blocks = self.halves_few and x.shape[2:] == (2 * height, 2 * width)
+        # The block kernel needs a row and a column of zeros after the last ones.
+        if self.buffer.shape != (shape := (count, height + blocks, width + blocks, channels)):
+            self.buffer = y.new_zeros(shape)
+        inside = self.buffer[:, :height, :width].view(gradient.shape)
+        relu_gradient = torch.ops.aten.threshold_backward.grad_input
+        relu_gradient(gradient, _last(y).view(gradient.shape), 0, grad_input=inside)
+
+        masked = _first(self.buffer)
+        if blocks:
+            return _last(self.block_kernel(masked)).unflatten(3, (2, 2, -1)).transpose(2, 3)
+        if self.keeps_size:
+            return _last(self.mirror_kernel(masked))
+        stride, padding, dilation, groups = self.settings
+        geometry = (stride, padding, dilation, False, ZERO, groups)
+        stock = torch.ops.aten.convolution_backward
+        return _last(stock(masked, x, self.weight, None, *geometry, (True, False, False))[0])
+
+    @cached_property
+    def mirror_kernel(self) -> Kernel:
+        """At stride 1, the gradient is a convolution with the kernel turned about."""
+        return Kernel(self.weight.transpose(0, 1).flip(2, 3), None, self.settings, relu=False)
+
+    @cached_property
+    def block_kernel(self) -> Kernel:
+        """At stride 2, it gives a 2×2 block of pixels at once: the taps, sorted by their pixel."""
+        outputs, inputs = self.weight.shape[:2]
+        taps = F.pad(self.weight, (1, 0, 1, 0)).reshape(outputs, inputs, 2, 2, 2, 2).flip(2, 4)
+        weight = taps.permute(3, 5, 1, 0, 2, 4).reshape(4 * inputs, outputs, 2, 2)
+        return Kernel(weight, None, (ONE, ZERO, ONE, 1), relu=False)
 
 
-def _has_fused_kernel() -> bool:
-    """Whether this build has the oneDNN operators that `torch.compile` uses on x86."""
-    names = ("_convolution_pointwise", "_reorder_convolution_weight")
-    on_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    return on_x86 and all(hasattr(torch.ops.mkldnn, name) for name in names)
+def _last(x: Tensor) -> Tensor:
+    return x.permute(0, 2, 3, 1)
+
+
+def _first(x: Tensor) -> Tensor:
+    return x.permute(0, 3, 1, 2)

@@ -1,0 +1,35 @@
+"""A convolution on the CPU whose weights are repacked once, and not at every call."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+class Kernel:
+    """`settings` are the stride, padding, dilation and groups. No gradient passes through."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, settings: Any, relu: bool) -> None:
+        self.weight = weight.contiguous(memory_format=torch.channels_last)
+        self.bias, self.settings, self.relu = bias, settings, relu
+        self.packs = weight.dtype == torch.float32 and _has_fused_operators()
+        self.packed: Tensor | None = None
+
+    def __call__(self, x: Tensor) -> Tensor:
+        if not self.packs:
+            y = F.conv2d(x, self.weight, self.bias, *self.settings)
+            return y.relu_() if self.relu else y
+        stride, padding, dilation, groups = self.settings
+        geometry, onednn = (padding, stride, dilation, groups), torch.ops.mkldnn
+        if self.packed is None:
+            self.packed = onednn._reorder_convolution_weight(self.weight, *geometry, x.shape)
+        after = "relu" if self.relu else "none"
+        return onednn._convolution_pointwise(x, self.packed, self.bias, *geometry, after, [], "")
+
+
+def _has_fused_operators() -> bool:
+    """Whether this build has the private oneDNN operators that `torch.compile` uses on x86."""
+    names = ("_convolution_pointwise", "_reorder_convolution_weight")
+    on_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    return on_x86 and all(hasattr(torch.ops.mkldnn, name) for name in names)
