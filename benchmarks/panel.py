@@ -1,6 +1,6 @@
 """What the live panel costs, measured in a real JupyterLab and Chromium on this machine.
 
-    python benchmarks/panel.py [--model resnet18] [--rounds 21] [--colab-stack]
+    python benchmarks/panel.py [--model resnet18] [--rounds 11] [--colab-stack]
 
 It needs the tests' packages, and CIFAR-10 and CIFAR-100 in the data folder.
 """
@@ -138,7 +138,7 @@ def memory(notebook: Any, frames: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--model", default="small")
-    parser.add_argument("--rounds", type=int, default=21)
+    parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--colab-stack", action="store_true", help="use .venv-colab's kernel")
     args = parser.parse_args()
     small = args.model == "small"
@@ -153,7 +153,7 @@ def main() -> None:
             notebook.wait_finished(timeout=600)
             if args.rounds > 1:
                 overhead(
-                    notebook, args.rounds, steps=110 if small else 3, settle=10 if small else 1
+                    notebook, args.rounds, steps=300 if small else 3, settle=10 if small else 1
                 )
             latency(notebook, moves=30 if small else 3, gap=0.5 if small else 6)
             if small:

@@ -69,10 +69,14 @@ def convolution_share(step):
 
 
 def matmul_rate():
+    """By the quicker of torch's two libraries; a 1×1 convolution is a matrix product too."""
     dtype = torch.float16 if DEVICE.type == "cuda" else torch.float32
-    side = 8192 if DEVICE.type == "cuda" else 2048
-    matrix = torch.randn(side, side, device=DEVICE, dtype=dtype)
-    return 2 * side**3 / min(seconds(lambda: matrix @ matrix) for _ in range(8))
+    side = 8192 if DEVICE.type == "cuda" else 1024
+    weight = torch.randn(side, side, device=DEVICE, dtype=dtype)
+    rows = torch.randn(4096, side, device=DEVICE, dtype=dtype)
+    pixels = rows.view(16, 16, 16, side).permute(0, 3, 1, 2)
+    ways = (lambda: rows @ weight, lambda: torch.conv2d(pixels, weight[:, :, None, None]))
+    return 2 * 4096 * side**2 / min(seconds(way) for _ in range(30) for way in ways)
 
 
 def training(model, target, ood):

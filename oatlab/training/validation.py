@@ -44,7 +44,7 @@ class Validator:
         attacks = ["pgd20"] if self.config.selection == "paper" else ["pgd10", "cw10"]
         with seeds.seeded(self.config.seed, "validation", device=tuning.placement(model)[0]):
             accuracy = self._accuracy(model, self.images, attacks if adversarial else [], between)
-            profile = [] if self.ood is None else _profile(model, self.ood)
+            profile = [] if self.ood is None else confidence_profile(model, self.ood)
             row = {
                 "step": step,
                 "clean": accuracy["clean"],
@@ -97,7 +97,7 @@ class Validator:
         return Report(correct).accuracy
 
 
-def _profile(model: nn.Module, ood: ImageSet) -> list[float]:
+def confidence_profile(model: nn.Module, ood: ImageSet) -> list[float]:
     """The mean probability of the model's first, second, ... choice. OAT flattens it to 1/K."""
     probabilities: Tensor = predict(model, ood).softmax(1)
     return probabilities.sort(1, descending=True).values.mean(0).tolist()

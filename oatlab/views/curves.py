@@ -7,9 +7,8 @@ import numpy as np
 
 from oatlab.data import ImageSet
 from oatlab.evaluation.accuracy import sample
-from oatlab.evaluation.batches import predict
 from oatlab.training import Run
-from oatlab.training.validation import PROBES
+from oatlab.training.validation import PROBES, confidence_profile
 from oatlab.views.arms import watched
 
 POINTS = 200  # on a curve, however long the run
@@ -45,8 +44,7 @@ def profile(run: Run) -> Curve:
 
 def borrowed_profile(baseline: Run, ood: ImageSet) -> Curve:
     """The same for a run that has no OOD images of its own."""
-    probabilities = predict(baseline.model, sample(ood, PROBES)).softmax(1)
-    means = probabilities.sort(1, descending=True).values.mean(0).cpu().numpy()
+    means = np.array(confidence_profile(baseline.model, sample(ood, PROBES)))
     return np.arange(1, len(means) + 1), 100 * means
 
 
