@@ -5,7 +5,6 @@ from pathlib import Path
 
 from oatlab.cli import flags
 from oatlab.data import load
-from oatlab.data.catalogue import CATALOGUE
 from oatlab.evaluation.accuracy import plan_attacks
 from oatlab.evaluation.report import table
 from oatlab.messages import announce
@@ -32,9 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     config = Config(**flags.config_flags(args))
     plan_attacks(args.attacks, config.eps)  # a misspelt attack should not wait for the training
-    sources = [_reloadable(name) for name in (args.target, args.ood, args.unlabelled)]
     target = load(args.target)
     ood, unlabelled = (None if name is None else load(name) for name in (args.ood, args.unlabelled))
+    sources = [None if data is None else data.name for data in (target, ood, unlabelled)]
     # The same command gets the same folder, and so resumes; any other gets its own.
     words = [*(Path(name).name for name in sources if name), config.method, f"seed{config.seed}"]
     out = args.out or Path("runs") / folder_name(words, (defining(config), sources))
@@ -45,15 +44,10 @@ def run(args: argparse.Namespace) -> None:
     training.train()
     if distributed.rank() > 0:
         return
-    result = record(training, args.attacks, size=args.test_size, target=sources[0])
+    result = record(training, args.attacks, size=args.test_size)
     chosen_on = "the test set" if config.selection == "paper" else "validation data"
     size = result["test"]["size"]
     announce(f"Last checkpoint, step {result['step']:,}. {table(result['accuracy'], size)}")
     announce(
         f"Best on {chosen_on}, step {result['best_step']:,}. {table(result['best_accuracy'], size)}"
     )
-
-
-def _reloadable(name: str | None) -> str | None:
-    """A path is made absolute, so that `oatlab evaluate` finds it from any folder."""
-    return name if name is None or name in CATALOGUE else str(Path(name).expanduser().resolve())

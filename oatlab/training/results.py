@@ -30,13 +30,9 @@ def record(
     eps: float | None = None,
     size: int | None = None,
     step_size: float | None = None,
-    target: str | None = None,
     file_name: str = "result.json",
 ) -> dict[str, Any]:
-    """Test the last and the best checkpoint. A folder's result for the same test is reused.
-
-    `target` is the name or path under which `oatlab evaluate` can load the data again.
-    """
+    """Test the last and the best checkpoint. A folder's result for the same test is reused."""
     test = run.target.test
     assert test is not None
     eps = run.config.eps if eps is None else eps
@@ -72,7 +68,6 @@ def record(
         "warnings": [*_moves(run), *dict.fromkeys(last.warnings + best.warnings)],
         "test": question,
         **run.identity,
-        "target": target or run.target.name,
         "oatlab": __version__,
         "torch": str(torch.__version__),
         "hardware": describe(run.device),
