@@ -7,10 +7,14 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from oatlab.messages import UserError
+
 _compiled: weakref.WeakSet[nn.Module] = weakref.WeakSet()
 
 
 def compile_model(model: nn.Module) -> None:
+    if torch.__version__ < "2.5":  # it would compile each step's view of the model afresh
+        raise UserError(f"compile needs torch 2.5 or newer, not {torch.__version__}. Leave it off.")
     model.compile()
     _compiled.add(model)
 

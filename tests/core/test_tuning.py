@@ -113,6 +113,7 @@ def test_per_image_outcomes_match():
         assert (flags != tuned.correct[name]).sum() <= 1  # rounding may tip a borderline image
 
 
+@pytest.mark.skipif(torch.__version__ < "2.5", reason="compile needs torch 2.5")
 def test_a_new_alpha_compiles_nothing(monkeypatch):
     graphs, real = [], torch.compile
 
