@@ -6,6 +6,7 @@ import os
 import re
 import secrets
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -39,8 +40,11 @@ def wait_until(condition, what, timeout=60):
 
 def server_url(runtime):
     for path in runtime.glob("jpserver-*.json"):
-        with contextlib.suppress(ValueError):  # still being written
-            return json.loads(path.read_text(encoding="utf-8"))["url"]
+        # The file may be half written, and it appears before the server listens.
+        with contextlib.suppress(ValueError, OSError):
+            about = json.loads(path.read_text(encoding="utf-8"))
+            socket.create_connection(("127.0.0.1", about["port"]), timeout=5).close()
+            return about["url"]
 
 
 class Lab:
