@@ -63,8 +63,8 @@ def withstands(
         rows = torch.arange(len(images), device=images.device)
         for step in range(attack.steps + 1):
             between()
-            if tuning.enabled() and not (keep := standing[rows]).all():
-                # A broken image stays broken, so there is no need to attack it further.
+            # A broken image stays broken, so there is no need to attack it further.
+            if (keep := tuning.rows_to_keep(standing[rows])) is not None:
                 rows, x, y, low, high = (each[keep] for each in (rows, x, y, low, high))
                 if len(rows) == 0:
                     return standing

@@ -6,6 +6,7 @@ does, which is how the tests compare the two paths.
 """
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 
@@ -62,6 +63,20 @@ def attack_view(model: nn.Module, batch_statistics: bool = False) -> Iterator[Ne
     else:
         with eval_mode(model, batch_statistics):
             yield model
+
+
+def rows_to_keep(needed: Tensor) -> Tensor | None:
+    """A smaller batch that has every `needed` row, or None to go on with the whole.
+
+    Its size is rounded up to three binary digits. Each new size costs a set of compiled kernels,
+    which take time to make and stay in memory.
+    """
+    count = int(needed.sum())
+    grain = 1 << max(0, count.bit_length() - 3)
+    size = math.ceil(count / grain) * grain
+    if not enabled() or size >= len(needed):
+        return None
+    return needed.float().argsort(descending=True, stable=True)[:size]
 
 
 def loss_scale(logits: Tensor) -> float:
