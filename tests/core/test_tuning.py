@@ -153,3 +153,14 @@ def test_an_fp16_attack_keeps_a_gradient_that_would_underflow():
     x, y = torch.ones(1, 4).half(), torch.tensor([0])
     _, gradient = input_gradient(model, x, y, lambda z, y: 1e-4 * cross_entropy(z.float(), y))
     assert (gradient < 0).all()
+
+
+def test_a_shrunken_batch_keeps_every_needed_row_and_has_few_sizes():
+    order, sizes = torch.randperm(256, generator=torch.Generator().manual_seed(0)), set()
+    for count in range(257):
+        keep = tuning.rows_to_keep(order < count)
+        keep = torch.arange(256) if keep is None else keep
+        assert (order[keep] < count).sum() == count
+        assert len(keep) <= 1.25 * count
+        sizes.add(len(keep))
+    assert len(sizes) < 30

@@ -24,6 +24,7 @@ def test_differences_are_paired_by_seed_and_match_scipy():
         assert str(difference) in str(found)
 
 
+@pytest.mark.filterwarnings("ignore:The model hides its gradient")  # twelve steps can kill a ReLU
 def test_a_students_model_and_objective_work_and_finished_runs_are_skipped(tmp_path):
     model, calls = tiny.without_batchnorm(), []
     before = {name: value.clone() for name, value in model.state_dict().items()}
