@@ -17,6 +17,7 @@ LAYERS = [
     {"training"},
     {"experiments"},
     {"views"},
+    {"course"},
     {"cli"},
 ]
 RANK = {name: rank for rank, layer in enumerate(LAYERS) for name in layer}

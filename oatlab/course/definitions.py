@@ -1,0 +1,96 @@
+"""Picking out of a notebook only the statements that one function needs.
+
+So marking repeats no training, and the order of the cells does not matter.
+"""
+
+import ast
+import re
+import symtable
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+_IPYTHON_LINE = re.compile(r"^([ \t]*)(?:(?:\w+ *= *)?(?:%+[A-Za-z]|!(?!=))|\?|[\w.]+\?+$).*", re.M)
+
+
+@dataclass(frozen=True)
+class Statement:
+    code: str
+    binds: frozenset[str]
+    reads: frozenset[str]
+    is_stub: bool  # a function that still ends in `raise NotImplementedError`
+
+
+def statements(cell: str) -> list[Statement]:
+    """A cell's top-level statements, less IPython's % and ! lines. May raise SyntaxError."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            try:
+                tree = ast.parse(cell)
+            except SyntaxError:
+                tree = ast.parse(_IPYTHON_LINE.sub(r"\1pass", cell))
+            return [_statement(node) for node in tree.body]
+        except (ValueError, RecursionError, MemoryError) as error:
+            raise SyntaxError(str(error)) from error
+
+
+def needed(names: Iterable[str], notebook: list[Statement]) -> list[Statement]:
+    """The statements that define `names`, each after those that it relies on.
+
+    Of several definitions the last counts, but a stub never displaces a written function.
+    """
+    chosen: list[int] = []
+    seen: set[int] = set()
+
+    def include(index: int) -> None:
+        if index not in seen:
+            seen.add(index)
+            for name in sorted(notebook[index].reads):
+                # `x = x + 1` reads the x before it.
+                define(name, index if name in notebook[index].binds else len(notebook))
+            chosen.append(index)
+
+    def define(name: str, before: int) -> None:
+        binders = [index for index in range(before) if name in notebook[index].binds]
+        written = [index for index in binders if not notebook[index].is_stub]
+        for index in (written or binders)[-1:] if binders else _star_imports(notebook):
+            include(index)
+
+    for name in names:
+        define(name, len(notebook))
+    return [notebook[index] for index in chosen]
+
+
+def _star_imports(notebook: list[Statement]) -> list[int]:
+    return [index for index, statement in enumerate(notebook) if "*" in statement.binds]
+
+
+def _statement(node: ast.stmt) -> Statement:
+    code = ast.unparse(node)
+    top = symtable.symtable(code, "<cell>", "exec")
+    binds = {each.get_name() for each in top.get_symbols() if each.is_local()}
+    reads = _globals_read(top)
+    if isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
+        binds.add("*")
+    if isinstance(node, ast.Assign | ast.AugAssign):
+        for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+            # `table[key] = value` and `total += 1` build on an earlier definition.
+            base = target.value if isinstance(target, ast.Subscript) else target
+            if isinstance(base, ast.Name) and (base is not target or hasattr(node, "op")):
+                binds.add(base.id)
+                reads.add(base.id)
+    # Since Python 3.12 a comprehension's own variables are listed with the enclosing scope's.
+    for inner in ast.walk(node):
+        if isinstance(inner, ast.comprehension) and not isinstance(node, ast.FunctionDef):
+            binds -= {name.id for name in ast.walk(inner.target) if isinstance(name, ast.Name)}
+    is_stub = isinstance(node, ast.FunctionDef) and any(
+        ast.unparse(line) == "raise NotImplementedError" for line in node.body[:2]
+    )
+    return Statement(code, frozenset(binds), frozenset(reads), is_stub)
+
+
+def _globals_read(table: symtable.SymbolTable) -> set[str]:
+    symbols = table.get_symbols()
+    names = {each.get_name() for each in symbols if each.is_referenced() and each.is_global()}
+    return names.union(*map(_globals_read, table.get_children()))

@@ -1,0 +1,99 @@
+"""Marking a submission's code on hidden cases, and finding its written answers.
+
+    scheme = marking_scheme(master, course_seed)     # once a batch: it runs the solutions
+    submission = Submission(notebook)
+    scheme.answer("why-uniform", submission)         # Answer(text, figures); runs nothing
+    scheme.mark("attack", submission)                # Mark(points, hint); RUNS THE STUDENT'S CODE
+
+A Scheme can be pickled. To keep the right values out of the process that runs a student's code,
+take `mark` in its three steps. Trial and Attempt go to JSON and back as `Trial(**asdict(trial))`.
+
+    trial = scheme.trial("attack", submission)       # the student's code and the cases' inputs
+    tried = run_trial(trial)                         # in the child; oatlab.course.trials is light
+    scheme.judge("attack", tried)                    # Mark
+
+Limits on time and memory are the caller's job.
+"""
+
+from dataclasses import dataclass, field
+
+from oatlab.course import markup
+from oatlab.course.attempts import Attempt
+from oatlab.course.checks import Check
+from oatlab.course.definitions import Statement, needed, statements
+from oatlab.course.editions import STUB, Edition, stream
+from oatlab.course.masters import DEFAULT_COURSE_SEED, Master, Part, heading
+from oatlab.course.submissions import Answer, Submission, first_line
+from oatlab.course.trials import Trial, run_trial
+
+__all__ = ["Answer", "Mark", "Scheme", "Submission", "marking_scheme"]
+
+_HIDDEN_ROUNDS = 2  # twice as many cases as a student sees
+
+
+@dataclass(frozen=True)
+class Mark:
+    points: float  # all of the part's, or 0
+    hint: str  # "" with full points. Plain text, which may quote the student's own error.
+
+
+@dataclass(frozen=True)
+class Scheme:
+    name: str
+    stamp: str  # a Submission's .handout is (name, stamp) unless it is of another master or seed
+    parts: tuple[Part, ...]
+    checks: dict[str, Check] = field(repr=False)
+    given: list[Statement] = field(repr=False)  # the handout's code
+    constants: list[str] = field(repr=False)  # the variant's
+    first_lines: frozenset[str] = field(repr=False)  # of the handout's cells
+
+    def answer(self, part_id: str, submission: Submission) -> Answer:
+        return submission.answer(part_id, self.first_lines)
+
+    def mark(self, part_id: str, submission: Submission) -> Mark:
+        return self.judge(part_id, run_trial(self.trial(part_id, submission)))
+
+    def trial(self, part_id: str, submission: Submission) -> Trial:
+        own = submission.statements()
+        written = any(part_id in each.binds and not each.is_stub for each in own)
+        if not written and (error := submission.syntax_error(part_id)):
+            return Trial(part_id, fault=error)
+        if not any(part_id in each.binds for each in own):
+            return Trial(part_id, fault=f"No cell defines {part_id}. Keep the function's name.")
+        # A given cell that was deleted is put back, and the variant is the course's own.
+        code = [*self.given, *own, *statements("\n".join(self.constants))]
+        check = self.checks[part_id]
+        try:
+            definitions = [each.code for each in needed([part_id], code)]
+        except RecursionError:
+            return Trial(part_id, fault=f"{part_id} relies on too long a chain of definitions.")
+        return Trial(part_id, definitions, check.cases, check.probe)
+
+    def judge(self, part_id: str, tried: Attempt) -> Mark:
+        try:
+            hint = str(self.checks[part_id].judge(tried))
+        except (TypeError, ValueError, AttributeError):  # The child's report is not to be trusted.
+            hint = "The function's results could not be read."
+        points = next(part.points for part in self.parts if part.id == part_id)
+        return Mark(0.0 if hint else points, hint)
+
+
+def marking_scheme(master: Master, course_seed: int | str = DEFAULT_COURSE_SEED) -> Scheme:
+    edition = Edition(master.notebook, course_seed)
+    checks = {
+        part.id: edition.check(part.id, stream(course_seed, "hidden", part.id), _HIDDEN_ROUNDS)
+        for part in edition.parts
+        if part.kind == "code"
+    }
+    lines = {first_line(markup.without_solutions(cell.source, STUB)) for cell in edition.cells}
+    lines |= {heading(part, number) for number, part in enumerate(edition.parts, 1)}
+    lines |= {f'check("{name}", {name})' for name in checks}
+    return Scheme(
+        master.name,
+        edition.stamp,
+        edition.parts,
+        checks,
+        edition.given,
+        edition.constants,
+        frozenset(lines - {""}),
+    )
