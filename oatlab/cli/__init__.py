@@ -22,6 +22,7 @@ COMMANDS = {
     "reproduce": "run a table or figure of the paper",
     "theory": "check Theorems 1-5 at given parameters",
     "data": "list, describe and download data sets",
+    "handout": "write an assignment or a notebook as one file, for Colab or a laptop",
     "doctor": "try the install, the device and the data",
 }
 

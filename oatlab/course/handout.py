@@ -1,0 +1,157 @@
+"""A notebook as one file that brings the kit with it, for Colab or a laptop."""
+
+import base64
+import copy
+import hashlib
+import inspect
+import io
+import json
+import zipfile
+from pathlib import Path
+
+import nbformat
+from nbformat import NotebookNode
+
+import oatlab
+from oatlab.course import bootstrap, links
+from oatlab.course.masters import is_master
+from oatlab.files import write_text
+from oatlab.messages import UserError
+
+FORMAT = 1
+SETUP_TAG = "oatlab-setup"
+# On Colab, "@title" heads the form that stands in for the cell's code.
+SETUP_MARKER = "# @title oatlab set-up"
+SETUP = """\
+{marker}: run this cell first, and again after a disconnect
+USE_DRIVE = True  # @param {{type:"boolean"}}
+
+# {about}
+KIT = {kit!r}
+
+
+{function}
+
+{name}(KIT)
+del KIT, {name}
+
+from oatlab.course.colab import set_up_session
+
+set_up_session(drive=USE_DRIVE)"""
+PACKED = (".py", ".json", ".csv", ".txt", ".pt")  # never a notebook, so never a master
+
+
+def handout(
+    notebook: NotebookNode,
+    file_name: str,
+    *,
+    pictures: Path = Path(),
+    kit_url: str | None = None,
+    repository: links.Repository | None = None,
+    gpu: bool = True,
+) -> NotebookNode:
+    """`notebook` with a set-up cell, which unpacks the kit or else fetches it from `kit_url`.
+
+    `pictures` is the folder that its Markdown's image paths start from. With the `repository` that
+    it will be committed to as `file_name`, it gets an "Open in Colab" badge.
+    """
+    made = nbformat.v4.upgrade(copy.deepcopy(notebook))
+    made.cells = [cell for cell in made.cells if not is_setup(cell)]
+    for cell in made.cells:
+        if cell.cell_type == "markdown":
+            links.embed_pictures(cell, pictures)
+            cell.source = repository.link_siblings(cell.source) if repository else cell.source
+    # The title stays on top, and everything that runs comes after the set-up.
+    titled = bool(made.cells) and made.cells[0].cell_type == "markdown"
+    made.cells.insert(int(titled), _setup_cell(kit_url))
+    if repository:
+        badge = nbformat.v4.new_markdown_cell(repository.badge(file_name), id="oatlab-badge")
+        badge.metadata.tags = [SETUP_TAG]
+        made.cells.insert(0, badge)
+
+    made.metadata.kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    made.metadata.colab = {"provenance": [], "toc_visible": True}
+    made.metadata.pop("accelerator", None)
+    if gpu:
+        made.metadata.accelerator, made.metadata.colab["gpuType"] = "GPU", "T4"
+    return made
+
+
+def is_setup(cell: NotebookNode) -> bool:
+    """Whether `handout` added this cell. The first line tells even where tags were dropped."""
+    return SETUP_TAG in cell.metadata.get("tags", ()) or cell.source.startswith(SETUP_MARKER)
+
+
+def packed_kit() -> bytes:
+    """The package as a zip archive: the same bytes for the same files."""
+    package, packed = Path(oatlab.__file__).parent, io.BytesIO()
+    names = sorted(path.relative_to(package).as_posix() for path in package.rglob("*.*"))
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name in names:
+            if name.endswith(PACKED) and "/." not in f"/{name}":
+                entry = zipfile.ZipInfo(f"oatlab/{name}")  # undated
+                archive.writestr(entry, (package / name).read_bytes(), zipfile.ZIP_DEFLATED)
+    return packed.getvalue()
+
+
+def save(notebook: NotebookNode, path: Path, origin: str) -> None:
+    """Write a handout of `origin`, with a digest by which `check_replaceable` can see edits."""
+    about = {"format": FORMAT, "origin": origin, "digest": _digest(notebook)}
+    notebook.metadata.oatlab_handout = about
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_text(path, nbformat.writes(notebook) + "\n")
+
+
+def check_replaceable(path: Path, origin: str, sources: list[Path], *, force: bool) -> None:
+    """Only an untouched handout of the same `origin` is replaced unasked, and a master never."""
+    if not path.exists():
+        return
+    try:
+        old = read_notebook(path)
+    except UserError:
+        old = nbformat.v4.new_notebook()
+    if is_master(old) or any(map(path.samefile, sources)):
+        raise UserError(f"{path} is an original, which would be lost. Choose another --out.")
+    about = old.metadata.get("oatlab_handout")
+    if not isinstance(about, dict):
+        reason = "exists, and is not a handout"
+    elif about.get("origin") != origin:
+        reason = f"holds {about.get('origin')}"
+    elif about.get("digest") != _digest(old):
+        reason = "has been edited or run since it was written"
+    else:
+        return
+    if not force:
+        raise UserError(f"{path} {reason}. Choose another --out, or add --force to replace it.")
+
+
+def read_notebook(path: Path) -> NotebookNode:
+    try:
+        # From bytes, json sees through the byte-order marks of Windows editors.
+        notebook = nbformat.reads(json.dumps(json.loads(path.read_bytes())), as_version=4)
+        nbformat.validate(notebook, relax_add_props=True)
+    except (ValueError, AttributeError, KeyError, TypeError, nbformat.ValidationError) as error:
+        reason = str(error).partition("\n")[0][:200]
+        raise UserError(
+            f"{path} is not a whole notebook ({reason}). Save it again from Jupyter or Colab."
+        ) from None
+    return notebook
+
+
+def _setup_cell(kit_url: str | None) -> NotebookNode:
+    if kit_url is None:
+        # An editor is quicker on one long line than on thousands, and it takes no room on the page.
+        about = "The next line is the whole kit, zipped. There is no need to read it."
+        kit, function = base64.b64encode(packed_kit()).decode(), bootstrap.unpack_kit
+    else:
+        about = "Where your instructor keeps the kit."
+        kit, function = links.pip_address(kit_url), bootstrap.fetch_kit  # type: ignore[assignment]
+    code, name = inspect.getsource(function), function.__name__
+    source = SETUP.format(marker=SETUP_MARKER, about=about, kit=kit, function=code, name=name)
+    folded = {"cellView": "form", "jupyter": {"source_hidden": True}}  # on Colab; in JupyterLab
+    return nbformat.v4.new_code_cell(source, id=SETUP_TAG, metadata={"tags": [SETUP_TAG], **folded})
+
+
+def _digest(notebook: NotebookNode) -> str:
+    content = [(cell.source, cell.get("outputs")) for cell in notebook.cells]
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
