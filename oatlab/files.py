@@ -1,5 +1,6 @@
-"""Writing files so that a crash or a full disk leaves the previous version whole."""
+"""Writing files so that a crash or a full disk leaves the previous version whole; reading text."""
 
+import codecs
 import contextlib
 import os
 import time
@@ -35,3 +36,16 @@ def _replace(new: Path, old: Path) -> None:
 def write_text(path: Path, text: str) -> None:
     with atomic_write(path) as file:
         file.write(text.encode("utf-8"))
+
+
+def decode(data: bytes, name: str, notes: list[str]) -> str:
+    """A text file, however a spreadsheet or an editor saved it. A guess is added to `notes`."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", "replace")
+    if data[:200].count(0) > len(data[:200]) // 4:
+        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le", "replace")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        notes.append(f"{name} is not UTF-8, so it was read as Windows-1252. Check the names in it.")
+        return data.decode("cp1252", "replace")

@@ -12,6 +12,7 @@ from oatlab.data.readers import csv_text
 from oatlab.data.readers.csv_names import Finder
 from oatlab.data.readers.csv_text import Row
 from oatlab.data.readers.labels import SPLIT_COLUMNS, label_columns, plain
+from oatlab.files import decode
 from oatlab.messages import UserError
 
 _FILE_HEADING = re.compile(r"file|path|image|img|photo|picture|name|id$")
@@ -41,7 +42,7 @@ def from_tables(
     for name in sorted(tables):
         if "submission" in name.lower():  # Kaggle's example answers
             continue
-        text = csv_text.decode(tables[name], name, layout.notes)
+        text = decode(tables[name], name, layout.notes)
         rows = csv_text.parse(text, name, lambda cell: bool(finder.candidates(cell)))
         for image, claim in _claims(name, rows, finder, has_classes, layout):
             if (first := claims.setdefault(image, claim))[:2] != claim[:2]:

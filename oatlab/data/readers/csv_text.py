@@ -1,6 +1,5 @@
 """The cells of a CSV file, however a spreadsheet or an editor saved it."""
 
-import codecs
 import csv
 import io
 import re
@@ -19,18 +18,6 @@ class Row(NamedTuple):
 
     def cell(self, column: int) -> str:
         return self.cells[column] if column < len(self.cells) else ""
-
-
-def decode(data: bytes, name: str, notes: list[str]) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", "replace")
-    if data[:200].count(0) > len(data[:200]) // 4:
-        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le", "replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        notes.append(f"{name} is not UTF-8, so it was read as Windows-1252. Check the class names.")
-        return data.decode("cp1252", "replace")
 
 
 def parse(text: str, name: str, names_an_image: Callable[[str], bool]) -> list[Row]:
