@@ -10,13 +10,15 @@ from pathlib import Path
 import oatlab
 from oatlab.messages import announce
 
-# requirements.txt, less what only a Jupyter server needs. Colab has them all.
+# requirements.txt, less what only a Jupyter server or the grader needs. Colab has them all.
 NEEDED = (
     "filelock ipywidgets matplotlib numpy pillow platformdirs pyarrow requests scipy seaborn torch "
     "torchvision tqdm"
 )
 # Colab's disk, which goes when the session does.
 SESSION = Path("/content") if Path("/content").is_dir() else Path.cwd()
+HOME, CACHE = SESSION / "drive/MyDrive/oatlab", SESSION / ".oatlab-cache"
+FOLDERS = {"OATLAB_CACHE": str(CACHE), "OATLAB_DATA": str(HOME / "data")}
 LOST = "Downloads and runs will be lost when this session ends."
 
 
@@ -30,7 +32,9 @@ def set_up_session(*, drive: bool = True) -> None:
     if importlib.util.find_spec("torch"):
         announce(_device(on_colab))
     if on_colab:
-        announce(_use_drive() if drive else _leave_drive())
+        _leave_drive()  # This may be the cell's second run.
+        off = f"Drive is off. {LOST} To keep them, tick USE_DRIVE and run this cell again."
+        announce(_use_drive() if drive else off)
 
 
 def _installed(name: str) -> bool:
@@ -70,30 +74,30 @@ def _device(on_colab: bool) -> str:
 
 def _use_drive() -> str:
     """Work in a folder on Drive, so that a run with a relative `out=` outlives the session."""
-    home, cache = SESSION / "drive/MyDrive/oatlab", SESSION / ".oatlab-cache"
     try:
         importlib.import_module("google.colab.drive").mount(str(SESSION / "drive"))
-        home.mkdir(exist_ok=True)
-        (home / "downloads").mkdir(exist_ok=True)
+        HOME.mkdir(exist_ok=True)
+        (HOME / "downloads").mkdir(exist_ok=True)
     except Exception as error:  # Colab has several kinds, one of them for "No thanks".
-        os.chdir(SESSION)
         return f"Drive is not connected ({error}). {LOST} To try again, run this cell again."
     # Only downloads go to Drive. Decoded images are memory-mapped and read at random, which
     # wants a local disk, and they can be made again.
-    cache.mkdir(exist_ok=True)
-    if not (cache / "data").is_symlink():
-        (cache / "data").symlink_to(home / "downloads")
-    os.environ["OATLAB_CACHE"] = str(cache)
-    os.environ.setdefault("OATLAB_DATA", str(home / "data"))
-    os.chdir(home)
+    CACHE.mkdir(exist_ok=True)
+    if not (CACHE / "data").is_symlink():
+        (CACHE / "data").symlink_to(HOME / "downloads")
+    for variable, folder in FOLDERS.items():
+        os.environ.setdefault(variable, folder)
+    os.chdir(HOME)
     return (
-        f"Working in {home}, on your Drive: downloads and saved runs stay there.\n"
+        f"Working in {HOME}, on your Drive: downloads and saved runs stay there.\n"
+        f"Files that you upload to the session are in {SESSION}.\n"
         "After a disconnect, choose Runtime > Run all. A saved run goes on from its checkpoint."
     )
 
 
-def _leave_drive() -> str:
-    if os.environ.get("OATLAB_CACHE") == str(SESSION / ".oatlab-cache"):  # Drive was in use.
-        del os.environ["OATLAB_CACHE"]
+def _leave_drive() -> None:
+    ours = [name for name, folder in FOLDERS.items() if os.environ.get(name) == folder]
+    for name in ours:
+        del os.environ[name]
+    if ours:
         os.chdir(SESSION)
-    return f"Drive is off. {LOST} To keep them, tick USE_DRIVE and run this cell again."

@@ -6,7 +6,9 @@ import hashlib
 import inspect
 import io
 import json
+import re
 import zipfile
+from importlib import metadata
 from pathlib import Path
 
 import nbformat
@@ -38,7 +40,8 @@ del KIT, {name}
 from oatlab.course.colab import set_up_session
 
 set_up_session(drive=USE_DRIVE)"""
-PACKED = (".py", ".json", ".csv", ".txt", ".pt")  # never a notebook, so never a master
+# A master is a notebook, so none can travel in the kit.
+LEFT_OUT = re.compile(r"(^|/)(\.|__pycache__/)|\.ipynb$")
 
 
 def handout(
@@ -85,12 +88,18 @@ def is_setup(cell: NotebookNode) -> bool:
 def packed_kit() -> bytes:
     """The package as a zip archive: the same bytes for the same files."""
     package, packed = Path(oatlab.__file__).parent, io.BytesIO()
-    names = sorted(path.relative_to(package).as_posix() for path in package.rglob("*.*"))
+    paths = {path.relative_to(package.parent).as_posix(): path for path in package.rglob("*")}
+    files = {
+        name: path.read_bytes()
+        for name, path in sorted(paths.items())
+        if path.is_file() and not LEFT_OUT.search(name)
+    }
+    for installed in metadata.distributions(name="oatlab"):
+        if licence := installed.read_text("licenses/LICENSE"):
+            files["LICENSE"] = licence.encode()
     with zipfile.ZipFile(packed, "w") as archive:
-        for name in names:
-            if name.endswith(PACKED) and "/." not in f"/{name}":
-                entry = zipfile.ZipInfo(f"oatlab/{name}")  # undated
-                archive.writestr(entry, (package / name).read_bytes(), zipfile.ZIP_DEFLATED)
+        for name, content in files.items():
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)  # undated
     return packed.getvalue()
 
 
@@ -153,5 +162,7 @@ def _setup_cell(kit_url: str | None) -> NotebookNode:
 
 
 def _digest(notebook: NotebookNode) -> str:
-    content = [(cell.source, cell.get("outputs")) for cell in notebook.cells]
+    content = [
+        (cell.source, cell.get("outputs"), cell.get("attachments")) for cell in notebook.cells
+    ]
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]

@@ -16,6 +16,20 @@ def missing(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
+def colab_prefix():
+    prefix = Path(os.environ.get("OATLAB_COLAB_ENV", ROOT / ".venv-colab")).resolve()
+    if not prefix.is_dir():
+        missing("no Colab stack: run `python .ci/colab_stack.py` with .venv's Python")
+    return prefix
+
+
+@pytest.fixture
+def colab_python():
+    if os.name == "nt":
+        pytest.skip("a stand-in for Colab needs links and a POSIX shell")
+    return colab_prefix() / "bin/python"
+
+
 @pytest.fixture(scope="package")
 def chromium():
     from playwright.sync_api import sync_playwright
@@ -35,11 +49,7 @@ def stack(request):
 
 @pytest.fixture(scope="package")
 def lab_server(stack, chromium, tmp_path_factory):
-    prefix = None
-    if stack == "colab":
-        prefix = Path(os.environ.get("OATLAB_COLAB_ENV", ROOT / ".venv-colab")).resolve()
-        if not prefix.is_dir():
-            missing("no Colab stack: run `python .ci/colab_stack.py` with .venv's Python")
+    prefix = colab_prefix() if stack == "colab" else None
     server = Lab(chromium, tmp_path_factory.mktemp(stack), prefix)
     yield server
     server.stop()
