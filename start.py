@@ -20,6 +20,7 @@ ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 OLDEST_PYTHON = (3, 10)
+TWO_WORKERS = ["--numprocesses=logical", "--maxprocesses=2"]  # A later `-n 0` turns this off.
 
 
 class Problem(Exception):
@@ -46,7 +47,7 @@ def main(arguments: "list[str]") -> int:
             os.environ[name] = os.path.abspath(os.path.expanduser(os.environ[name]))
     os.chdir(ROOT)
     if testing:
-        return hand_over(["-m", "pytest", *arguments[1:]])
+        return hand_over(["-m", "pytest", *TWO_WORKERS, *arguments[1:]])
     return hand_over(["-m", "oatlab", "lab", str(ROOT / "notebooks"), *arguments])
 
 

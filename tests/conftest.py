@@ -3,8 +3,33 @@ from pathlib import Path
 
 import pytest
 
+TESTS = Path(__file__).parent
+# Workers take tests in order, so the long ones go first and the short ones fill the gaps.
+LONGEST_FIRST = ("browser", "notebooks", "course", "setup", "training", "experiments")
+
 # No test, nor any process that one starts, may reach for a real download.
 os.environ["OATLAB_OFFLINE"] = "1"
+if "PYTEST_XDIST_WORKER" in os.environ:  # A worker has one core, and more threads would fight.
+    os.environ.update({f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")})
+
+
+def area(item):
+    return item.path.relative_to(TESTS).parts[0]
+
+
+def pytest_itemcollected(item):
+    """Tests in one group run on one worker, one after another, and share their fixtures."""
+    if area(item) == "browser":  # A page, a server and a kernel are load enough for one machine.
+        item.add_marker(pytest.mark.xdist_group("browser"))
+    elif area(item) != "notebooks":  # Those are long, and share nothing.
+        item.add_marker(pytest.mark.xdist_group(f"{area(item)}/{item.path.stem}"))
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        rank = {name: index for index, name in enumerate(LONGEST_FIRST)}
+        items.sort(key=lambda item: rank.get(area(item), len(rank)))
 
 
 @pytest.fixture(scope="session")

@@ -83,7 +83,8 @@ def test_from_a_half_made_environment_through_a_failed_install_to_the_tour_and_t
     tests = start(project, "test", "--fail")
     assert "Installing" in tests.stdout  # the tests need more packages
     argv, _, folder, _ = report(tests)
-    assert (Path(argv[0]).name, argv[1:], Path(folder)) == ("pytest.py", ["--fail"], project)
+    assert (Path(argv[0]).name, Path(folder)) == ("pytest.py", project)
+    assert argv[1:] == ["--numprocesses=logical", "--maxprocesses=2", "--fail"]
     assert tests.returncode == 7
     assert "Installing" not in start(project, "test").stdout + start(project).stdout
 
