@@ -244,3 +244,18 @@ def test_an_address_stays_text_in_the_cell():
     source = make("lesson.ipynb", "--kit-url", url).cells[1].source
     assert ast.literal_eval(ast.parse(source).body[1].value) == url
     assert len(source) < 3000
+
+
+def test_the_kit_is_fetched_from_an_address_without_its_dependencies(tmp_path):
+    wheel = tmp_path / "oatlab-1-py3-none-any.whl"
+    make("lesson.ipynb", "--kit-url", wheel.as_uri())
+    assert "tell your instructor" in run_alone("out.ipynb", "-S").stderr
+
+    wheel.write_bytes(handout.packed_kit())
+    with zipfile.ZipFile(wheel, "a") as archive:
+        about = "Metadata-Version: 2.1\nName: oatlab\nVersion: 1\nRequires-Dist: numpy>=999\n"
+        archive.writestr("oatlab-1.dist-info/METADATA", about)
+        archive.writestr("oatlab-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        archive.writestr("oatlab-1.dist-info/RECORD", "")
+    result = run_alone("out.ipynb", "-S")
+    assert "oatlab-kit-" in result.stdout, result.stderr
