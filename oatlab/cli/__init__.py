@@ -23,6 +23,8 @@ COMMANDS = {
     "theory": "check Theorems 1-5 at given parameters",
     "data": "list, describe and download data sets",
     "handout": "write an assignment or a notebook as one file, for Colab or a laptop",
+    "grade": "turn a class's submissions into a gradebook and feedback",
+    "gradescope": "write an assignment's autograder for Gradescope",
     "doctor": "try the install, the device and the data",
 }
 

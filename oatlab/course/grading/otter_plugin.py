@@ -1,0 +1,42 @@
+"""What the Gradescope autograder runs: the same marking as `oatlab grade`, inside otter-grader.
+
+otter would run the whole notebook, training included, in one kernel. So it is handed another
+notebook, which holds only the outcome.
+"""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from nbformat import NotebookNode
+from nbformat.v4 import new_code_cell, new_notebook
+from otter.plugins import AbstractOtterPlugin
+
+from oatlab.course.grading.code_marks import mark_code
+from oatlab.course.grading.entries import GRADED, Entry, handout_notice
+from oatlab.course.grading.gradescope import VERSION
+from oatlab.course.grading.isolation import Limits
+from oatlab.course.grading.roster import Student
+from oatlab.course.marking import Submission, marking_scheme
+from oatlab.course.masters import find_master
+from oatlab.messages import UserError
+
+
+class Marking(AbstractOtterPlugin):
+    def before_execution(self, submission: NotebookNode) -> NotebookNode:
+        settings = self.plugin_config
+        if settings["version"] != VERSION:
+            raise UserError("This autograder is from another version of oatlab. Make it again.")
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, f"{settings['name']}.ipynb")
+            path.write_text(settings["master"], encoding="utf-8")
+            scheme = marking_scheme(find_master(path), settings["course_seed"])
+        entry = Entry(Student(""), GRADED, submission=Submission(submission))
+        mark_code([entry], scheme, Limits(*settings["limits"]), 1, {})
+        self.notice = handout_notice(entry.submission, scheme)
+        hints = {name: mark.hint for name, mark in entry.code.items()}
+        return new_notebook(cells=[new_code_cell(f"HINTS = {hints!r}")])
+
+    def after_grading(self, results: Any) -> None:
+        received = "Your notebook was received. Marks and hints appear when grades are published."
+        results.set_output(f"{self.notice} {received}".strip())

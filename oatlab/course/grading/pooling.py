@@ -1,0 +1,107 @@
+"""The class's experiment: each student's seeded pair of runs, pooled. Nothing is trained."""
+
+import itertools
+import statistics
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from oatlab.course.grading import sheets
+from oatlab.course.grading.entries import GRADED, Entry
+from oatlab.course.results import CHECKPOINTS, METRICS, ROWS, PairResult, read_result
+from oatlab.messages import UserError
+
+VERSION = 1
+FILE = "class-results.csv"
+SCALE = "class"
+
+
+class Line(NamedTuple):
+    """A row of the class's table, in percent."""
+
+    checkpoint: str
+    metric: str
+    baseline: str
+    oat: str
+    gain: str  # with its 95% interval
+    ahead: int  # pairs in which OAT is
+
+
+@dataclass(frozen=True)
+class Pool:
+    pairs: dict[str, PairResult]  # by student, each with a seed of its own
+
+    def table(self) -> list[Line]:
+        # This loads torch, which the other assignments' grading can do without.
+        from oatlab.experiments.comparison import mean_and_spread, paired_difference
+
+        lines = []
+        for checkpoint, metric in itertools.product(CHECKPOINTS, METRICS):
+            baseline, oat = (
+                [pair.accuracy[row][checkpoint][metric] for pair in self.pairs.values()]
+                for row in ROWS
+            )
+            means = mean_and_spread(baseline), mean_and_spread(oat)
+            ahead = sum(ours > theirs for ours, theirs in zip(oat, baseline, strict=True))
+            gain = str(paired_difference(oat, baseline))
+            lines.append(Line(checkpoint, metric, *means, gain, ahead))
+        return lines
+
+    def picture(self) -> bytes:
+        from oatlab.views import style
+
+        figure, axes = style.figure(1, 2, size=(8, 3), sharex=True, sharey=True)
+        gains = {
+            point: [100 * pair.difference("pgd20", point) for pair in self.pairs.values()]
+            for point in CHECKPOINTS
+        }
+        both = [0.0, *itertools.chain(*gains.values())]
+        for one, (point, values) in zip(axes, gains.items(), strict=True):
+            one.hist(values, 24, (min(both) - 0.5, max(both) + 0.5), color=style.OAT)
+            one.axvline(0, color=style.GUIDE, linewidth=1)
+            one.axvline(statistics.mean(values), color=style.TWIN, label="the class's mean")
+            one.set(title=f"The {point} checkpoint", xlabel="OAT's gain under PGD20 (points)")
+            one.locator_params(axis="y", integer=True)
+        axes[0].set_ylabel("pairs")
+        figure.legend(
+            *axes[0].get_legend_handles_labels(), loc="outside lower center", frameon=False
+        )
+        return style.png(figure)
+
+    def save(self, out: Path) -> None:
+        cells = list(itertools.product(ROWS, CHECKPOINTS, METRICS))
+        rows: list[list[str | float]] = [["student", "seed", *map(" ".join, cells), "version"]]
+        for student, pair in self.pairs.items():
+            accuracies = [pair.accuracy[row][point][metric] for row, point, metric in cells]
+            rows.append([sheets.Exact(student), pair.seed, *accuracies, VERSION])
+        sheets.write(out / FILE, rows)
+
+
+def pool_results(entries: list[Entry]) -> Pool | None:
+    """The class's results, if it has printed any. An entry that is left out is told why."""
+    found, silent = [], []
+    for entry in entries:
+        try:
+            if pair := read_result({"cells": entry.submission.cells}):
+                found.append((entry, pair))
+            elif entry.status == GRADED:
+                silent.append(entry)
+        except UserError as error:
+            entry.notices.append(f"Not pooled. {error}")
+    pairs: dict[str, PairResult] = {}
+    for entry, pair in found:
+        # A copy would count twice, and make the interval too narrow.
+        twins = [
+            other.student.id
+            for other, theirs in found
+            if other is not entry and (theirs.seed == pair.seed or theirs.accuracy == pair.accuracy)
+        ]
+        if twins:
+            entry.notes.append(f"Same seed or accuracies as {', '.join(twins[:3])}; pooled once.")
+        if pair.scale != SCALE:
+            entry.notices.append(f"Not pooled: the pair was not trained at {SCALE} scale.")
+        elif not pairs.keys() & twins:
+            pairs[entry.student.id] = pair
+    for entry in silent if pairs else []:
+        entry.notices.append("Not pooled: the notebook was saved without its 'oatlab-result' line.")
+    return Pool(pairs) if pairs else None

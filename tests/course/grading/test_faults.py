@@ -1,0 +1,148 @@
+"""A class in which everything goes wrong, graded once by the command."""
+
+import contextlib
+import os
+import threading
+
+import psutil
+import pytest
+from browser.jupyter_driver import wait_until
+from classroom import SEED, SHIFT, as_bytes, gradebook, hand_in, work
+
+from oatlab.cli import main
+from oatlab.course.grading.isolation import Limits, Stopped, run_isolated
+from oatlab.course.trials import Trial
+
+# What a student wrote as `scale`, and what they must be told. Their `shift` is right.
+FAULTS = {
+    "wrong-sign": ("return -FACTOR * x", "Look at the sign."),
+    "loop": ("while True: pass", "stopped after 1.5 seconds"),
+    "asleep": ("import time; time.sleep(999)", "stopped after 1.5 seconds"),
+    "crash": ("import ctypes; ctypes.string_at(0)", "crashed Python"),
+    "exit": ("import os; os._exit(0)", "made it exit"),
+    "memory": ("import time; a = np.ones(5 * 10**7); time.sleep(9)", "over 0.3 GB"),
+    "syntax": ("return (", "syntax error"),
+    "input": ("return input()", "EOFError"),
+    "interrupt": ("raise KeyboardInterrupt", "KeyboardInterrupt"),
+    "markup": ("raise ValueError('<img src=x>\\ud800')", "&lt;img src=x&gt;"),
+}
+LEFTOVERS = [
+    "%pip install torch",
+    "!pip install numpy",
+    "from google.colab import drive\ndrive.mount('/content/drive')",
+    "while True:\n    pass",
+    "this is not Python",
+]
+
+
+@pytest.fixture(scope="module")
+def out(tiny_master, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("class")
+    files = {name: work(tiny_master, scale=body) for name, (body, _) in FAULTS.items()}
+    files["leftovers"] = work(tiny_master, extra=LEFTOVERS)
+    files["reversed"] = work(tiny_master)
+    files["reversed"].cells.reverse()
+    whole = as_bytes(work(tiny_master))
+    files |= {"cut": whole[: whole.index(SHIFT.encode())], "empty": b"", "pdf": b"%PDF-1.7 \xff"}
+    files |= {"list": b"[1]", "odd": {"cells": [3, {"cell_type": "code", "source": 5}]}}
+    files["utf16"] = whole.decode().encode("utf-16")
+    hand_in(folder / "in", {f"{name}.ipynb": content for name, content in files.items()})
+    common = [str(tiny_master.path), "--course-seed", SEED, "--out"]
+    assert main(["handout", *common, str(folder / "in" / "untouched.ipynb")]) == 0
+    assert main(["handout", "--solution", *common, str(folder / "in" / "solution.ipynb")]) == 0
+    limits = ["--time-limit", "1.5", "--memory-limit", "0.3"]
+    assert main(["grade", *common, str(folder / "out"), str(folder / "in"), *limits]) == 0
+    return folder / "out"
+
+
+def feedback(out, name):
+    return (out / gradebook(out)[name]["feedback"]).read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_fault_costs_only_its_part(out, name):
+    row = gradebook(out)[name]
+    assert (row["scale"], row["shift"], row["total"]) == ("0", "20", "20")
+    assert FAULTS[name][1] in feedback(out, name)
+
+
+@pytest.mark.parametrize("name", ["solution", "leftovers", "reversed", "utf16"])
+def test_right_code_earns_all_its_points(out, name):
+    row = gradebook(out)[name]
+    assert (row["code"], row["out of"], row["why"], row["notes"]) == ("30", "37.5", "", "")
+
+
+def test_an_untouched_handout_earns_nothing_and_leaves_nothing_to_mark(out):
+    row = gradebook(out)["untouched"]
+    assert (row["status"], row["total"], row["unmarked"]) == ("graded", "0", "0")
+
+
+def test_a_file_cut_short_keeps_its_whole_cells(out):
+    row = gradebook(out)["cut"]
+    assert (row["scale"], row["shift"]) == ("10", "0")
+    assert "cut short" in feedback(out, "cut")
+
+
+@pytest.mark.parametrize(
+    "name, told", [("empty", "is empty"), ("pdf", "is a PDF"), ("list", "is not a notebook")]
+)
+def test_an_unreadable_file_has_its_row_and_its_reason(out, name, told):
+    assert (gradebook(out)[name]["status"], gradebook(out)[name]["total"]) == ("unreadable", "0")
+    assert told in feedback(out, name)
+
+
+def test_limits_that_the_solution_fails_grade_nobody(grade, tiny_master, tmp_path):
+    hand_in(tmp_path / "in", {"a.ipynb": work(tiny_master)})
+    assert "The solution itself fails scale" in grade("--memory-limit", "0.001", status=2)
+    assert not (tmp_path / "out").exists()
+
+
+def trial(body):
+    return Trial("f", [f"import os, subprocess, sys\ndef f():\n    {body}"], [{}])
+
+
+def test_code_runs_in_an_empty_directory_without_the_instructors_variables(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COURSE_SECRET", "1")
+    body = "n = len(os.listdir()); open('x', 'w').close(); return n, 'COURSE_SECRET' in os.environ"
+    for _ in range(2):
+        (tried,) = run_isolated([trial(body)], Limits())
+        assert tried.observations == [{"value 1": 0, "value 2": 0}]
+    assert not os.listdir(tmp_path)
+
+
+def test_a_process_that_the_code_started_ends_with_it():
+    body = "return subprocess.Popen([sys.executable, '-Sc', 'import time; time.sleep(60)']).pid"
+    (tried,) = run_isolated([trial(body)], Limits())
+    pid = int(tried.observations[0]["the result"])
+    with contextlib.suppress(psutil.NoSuchProcess):
+        wait_until(lambda: psutil.Process(pid).status() == "zombie", "its end", 10)
+
+
+def test_an_interrupt_leaves_no_process_running():
+    before, stop = psutil.Process().children(), threading.Event()
+    threading.Timer(0.3, stop.set).start()
+    with pytest.raises(Stopped):
+        run_isolated([trial("while True: pass")], Limits(), stop)
+    assert set(psutil.Process().children()) <= set(before)
+
+
+def test_submissions_run_at_the_same_time(grade, tiny_master, tmp_path):
+    def meeting(own, other):  # Each waits for the other's file.
+        arrive = f"import os, time; open({str(tmp_path / own)!r}, 'w').close()"
+        wait = f"while not os.path.exists({str(tmp_path / other)!r}): time.sleep(0.01)"
+        return work(tiny_master, shift=f"{arrive}\n    {wait}\n    {SHIFT}")
+
+    hand_in(tmp_path / "in", {"a.ipynb": meeting("a", "b"), "b.ipynb": meeting("b", "a")})
+    grade("--jobs", 2)
+    assert [row["code"] for row in gradebook(tmp_path / "out").values()] == ["30", "30"]
+
+
+def test_only_changed_code_is_run_again(grade, tiny_master, tmp_path):
+    hand_in(tmp_path / "in", {"a.ipynb": work(tiny_master), "b.ipynb": work(tiny_master, None)})
+    assert "unchanged" not in grade()
+    assert gradebook(tmp_path / "out")["b"]["code"] == "20"
+    hand_in(tmp_path / "in", {"b.ipynb": work(tiny_master)})
+    assert "The code of 1 was unchanged" in grade()
+    assert gradebook(tmp_path / "out")["b"]["code"] == "30"
+    assert "unchanged" not in grade("--rerun")
