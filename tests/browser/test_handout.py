@@ -3,36 +3,31 @@
 benchmarks/colab.py does the same for the whole course, with every package at Colab's version.
 """
 
+import re
 import subprocess
 
 import nbformat
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 from browser import colab_driver
-from browser.jupyter_driver import wait_until
+from browser.jupyter_driver import ROOT, wait_until
 from browser.panel_driver import printed, step, stop, train_a_little
 from oatlab.cli import main
 
-LONG_RUN = """
-import json, oatlab
-from oatlab.data import planted
+REPORT = "import json; print(json.dumps([run.history['alpha'], oatlab.__file__]))"
 
-config = oatlab.Config(
-    method="standard", width=4, batch_size=16, train_size=200, steps=10_000, checkpoint_every=5
-)
-run = oatlab.Run(config, planted.shapes(), planted.other_shapes(), out="runs/first")
-began = run.steps_done
-twin = oatlab.live(run, pace=20)
-"""
-REPORT = "print(json.dumps([began, run.history['alpha'], oatlab.__file__]))"
+
+def two_minute_check():
+    page = (ROOT / "docs/colab.md").read_text(encoding="utf-8")
+    return re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
 
 
 def test_its_slider_acts_it_resumes_after_a_disconnect_and_it_installs_nothing(
     chromium, colab_python, tmp_path
 ):
     lesson, handout, drive = tmp_path / "lesson.ipynb", tmp_path / "out.ipynb", tmp_path / "drive"
-    cells = [new_markdown_cell("# A lesson"), *map(new_code_cell, [LONG_RUN, REPORT, "!oatlab -h"])]
-    nbformat.write(new_notebook(cells=cells), lesson)
+    code = map(new_code_cell, [two_minute_check(), REPORT, "!oatlab -h"])
+    nbformat.write(new_notebook(cells=[new_markdown_cell("# A lesson"), *code]), lesson)
     assert main(["handout", str(lesson), "--out", str(handout)]) == 0
     drive.mkdir()
     before = colab_driver.installed(colab_python)
@@ -45,17 +40,18 @@ def test_its_slider_acts_it_resumes_after_a_disconnect_and_it_installs_nothing(
         assert "on your Drive" in notebook.output(1).inner_text()
         alpha = notebook.drag("α", 0.6)
         dragged_at = step(notebook)
-        wait_until(lambda: step(notebook) > dragged_at + 20, "a checkpoint with the new α")
+        wait_until(lambda: step(notebook) > dragged_at + 40, "a checkpoint with the new α")
         reached = step(notebook)
     # That session was killed, and its disk is gone.
     with colab_driver.session(chromium, colab_python, handout, tmp_path / "two", drive) as notebook:
         notebook.run_all()
         train_a_little(notebook)
         stop(notebook)
-        began, alphas, kit = printed(notebook, 3)
+        began = int(re.search(r"Beginning at step (\d+)", notebook.output(2).inner_text())[1])
+        alphas, kit = printed(notebook, 3)
         assert "usage: oatlab" in notebook.output(4).inner_text()
 
-    assert reached - 5 <= began < len(alphas)
+    assert reached - 10 <= began < len(alphas)
     assert 2.5 < alpha < 3.5
     assert (alphas[0], round(alphas[began - 1], 2), round(alphas[-1], 2)) == (1, alpha, alpha)
     assert kit.startswith(str(tmp_path / "two"))
