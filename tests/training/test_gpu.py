@@ -91,3 +91,45 @@ def test_pgd_takes_images_from_the_cpu_to_the_model_and_back():
     x, model = images.images / 255, tiny.network().cuda()
     found = oatlab.attacks.pgd(model, x, images.labels, eps=0.03, steps=2, step_size=0.02)
     assert 0 < (found - x).abs().max() < 0.031
+
+
+@cuda
+@pytest.mark.parametrize(
+    "settings", [{"method": "standard"}, {"method": "pgd", "accumulate": 2}, {"method": "trades"}]
+)
+def test_a_replayed_step_is_the_same_step(settings):
+    def trained(cuda_graph):
+        model = tiny.network().double()
+        run = tiny.run(
+            device="cuda", precision="fp32", cuda_graph=cuda_graph, model=model, **settings
+        )
+        run.step(), run.step()
+        run.alpha = 3.0
+        run.model.zero_grad()
+        return run.train(progress=False).model.state_dict(), run.history["loss"]
+
+    torch.testing.assert_close(trained(True), trained(False), rtol=1e-6, atol=1e-8)
+
+
+@cuda
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+def test_a_replayed_step_learns_in_mixed_precision(precision):
+    settings = {"device": "cuda", "precision": precision, "steps": 200, "batch_size": 16}
+    run = tiny.run(False, cuda_graph=True, **settings).train(progress=False)
+    assert oatlab.evaluate(run.model, run.target.test).accuracy["clean"] > 0.6
+
+
+@cuda
+def test_an_objective_that_cannot_be_recorded_says_so():
+    def reads_a_value(model, batch, attack):
+        return oatlab.objectives.standard(model, batch, attack) * batch.images.max().item()
+
+    with pytest.raises(oatlab.UserError, match="cuda_graph=False"):
+        tiny.run(device="cuda", cuda_graph=True, objective=reads_a_value).step()
+
+
+def test_without_a_gpu_cuda_graph_changes_nothing():
+    plain, asked = (
+        tiny.run(device="cpu", cuda_graph=on).train(progress=False) for on in (False, True)
+    )
+    assert asked.history["loss"] == plain.history["loss"]
