@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from oatlab.data import Dataset, ImageSet, load
     from oatlab.evaluation import evaluate
-    from oatlab.experiments import compare
+    from oatlab.experiments import compare, recorded, recorded_model
     from oatlab.messages import UserError
     from oatlab.training import Config, Run
     from oatlab.views import live
@@ -25,6 +25,8 @@ __all__ = [
     "evaluate",
     "live",
     "load",
+    "recorded",
+    "recorded_model",
 ]
 
 _HOMES = {
@@ -37,6 +39,8 @@ _HOMES = {
     "evaluate": "evaluation",
     "live": "views",
     "load": "data",
+    "recorded": "experiments",
+    "recorded_model": "experiments",
 }
 _MODULES = ("attacks", "data", "experiments", "models", "objectives", "theory", "views")
 

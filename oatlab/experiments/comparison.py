@@ -56,9 +56,9 @@ class Comparison:
 
     def values(self, arm: str, metric: str = "worst", checkpoint: str = "last") -> list[float]:
         """One accuracy a seed."""
-        results = _pick("arm", arm, self.results)
-        key = _pick("checkpoint", checkpoint, CHECKPOINTS)
-        return [_pick("metric", metric, result[key]) for result in results]
+        results = pick("arm", arm, self.results)
+        key = pick("checkpoint", checkpoint, CHECKPOINTS)
+        return [pick("metric", metric, result[key]) for result in results]
 
     def difference(
         self, arm: str, metric: str = "worst", checkpoint: str = "last", against: str | None = None
@@ -139,7 +139,7 @@ def _plan(config: Config, arm: Mapping[str, Any]) -> tuple[Config, dict[str, Any
     return settings, keywords
 
 
-def _pick(kind: str, name: str, choices: Mapping[str, Any]) -> Any:
+def pick(kind: str, name: str, choices: Mapping[str, Any]) -> Any:
     if name not in choices:
         raise UserError(f"There is no {kind} {name!r}. Choose from {', '.join(choices)}.")
     return choices[name]

@@ -20,6 +20,7 @@ class Trial:
     robust_table: bool = False  # a Standard row that has Table 4's settings, not Table 5's
     metrics: tuple[str, ...] | None = None  # where they are not its table's
     settings: dict[str, Any] = field(default_factory=dict)
+    shortened: int = 1  # the schedule is so many times shorter than its scale's
 
 
 @dataclass(frozen=True)
@@ -201,6 +202,7 @@ def _controls() -> Iterator[Trial]:
     yield Trial("label-smoothing", "cifar10", "pgd", settings={"label_smoothing": 0.5})
     yield Trial("noise", "cifar10", "pgd", "noise")
     yield Trial("alpha0", "cifar10", "pgd", TI, settings={"alpha": 0})
+    yield Trial("short-schedule", "cifar10", "pgd", shortened=3)
 
 
 _PGD20 = ("clean", "pgd20", "cw20")

@@ -87,7 +87,7 @@ def recipe(
         raise UserError(
             f"These rows do not use {', '.join(sorted(unused))}. A dry run lists their data."
         )
-    runs = seeds or {"class": 3, "colab": 1, "paper": table.runs}[scale]
+    runs = seeds or {"quick": 1, "class": 3, "colab": 1, "paper": table.runs}[scale]
     return Recipe(name, table.title, scale, tuple(planned), runs, tuple(dict.fromkeys(notes)))
 
 
@@ -110,6 +110,7 @@ def _chosen(trials: Sequence[Trial], rows: Sequence[str]) -> list[Trial]:
 
 def _scale_notes(scale: str, settings: dict[str, Any]) -> list[str]:
     notes = {
+        "quick": ["A few steps of a tiny network: the figures mean nothing."],
         "class": ["A small network, a subset and a short schedule: compare trends, not levels."],
         "colab": ["ResNet-18 on a short one-cycle schedule, and PGD-5 where training attacks."],
         "paper": [],

@@ -1,4 +1,4 @@
-"""A trial of the paper at three sizes: its `Config`, and the data that it uses."""
+"""A trial of the paper at each scale: its `Config`, and the data that it uses."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ from oatlab.data import availability
 from oatlab.experiments.paper import TI, Trial
 from oatlab.training import Config
 
-SCALES = ("class", "colab", "paper")
+SCALES = ("quick", "class", "colab", "paper")
 SPARE = "spare"  # unlabelled images: the target's training images that the run does not use
 
 
@@ -104,6 +104,19 @@ def class_config(trial: Trial) -> Config:
     return config.replace(width=32, train_size=size, steps=steps, alpha=paper_config(trial).alpha)
 
 
+def quick_config(trial: Trial) -> Config:
+    """A few steps of a tiny network. It shows that the code runs, and nothing about OAT."""
+    config = class_config(trial)
+    return config.replace(
+        width=4,
+        steps=12,
+        batch_size=16,
+        train_size=min(config.train_size or 100, 100),
+        unlabelled_size=trial.pseudo and trial.pseudo // 5000,
+        val_size=20,
+    )
+
+
 # What may stand for each of the paper's OOD sets, best first.
 _CHOICES: dict[str, dict[str, tuple[str, ...]]] = {
     "paper": {
@@ -139,15 +152,20 @@ def paper_ood(trial: Trial) -> str | None:
 
 
 def setup_of(trial: Trial, scale: str, metrics: tuple[str, ...]) -> Setup:
-    build = {"class": class_config, "colab": colab_config, "paper": paper_config}[scale]
+    build, test_size, aa_size = {
+        "quick": (quick_config, 40, 2),
+        "class": (class_config, 2000, 500),
+        "colab": (colab_config, 1000, 200),
+        "paper": (paper_config, None, None),
+    }[scale]
     config = build(trial).replace(**trial.settings)
-    pixels = {64: 32, 160: 64}.get(trial.pixels, 32) if scale == "class" else trial.pixels
+    config = config.replace(steps=(config.steps or 0) // trial.shortened)
+    small = scale in ("quick", "class")
+    pixels = {64: 32, 160: 64}.get(trial.pixels, 32) if small else trial.pixels
     ood = paper_ood(trial)
-    if ood and ood in _CHOICES[scale]:
-        choices = _CHOICES[scale][ood]
+    if choices := _CHOICES["class" if small else scale].get(ood or ""):
         ood = next((name for name in choices if availability(name).present), choices[-1])
     unlabelled = f"pseudo-{trial.target}" if scale == "paper" else SPARE
-    test_size, aa_size = {"class": (2000, 500), "colab": (1000, 200), "paper": (None, None)}[scale]
     return Setup(
         config,
         target=f"{trial.target}-160" if pixels == 160 else trial.target,

@@ -1,0 +1,154 @@
+"""Training and testing one arm on one seed. Trained weights are kept, and shared between arms."""
+
+import functools
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock
+from torch import nn
+
+from oatlab import Dataset, Run, evaluate, load, models, seeds
+from oatlab.data import as_target
+from oatlab.data.cache import short_hash
+from oatlab.experiments.scales import SPARE
+from oatlab.experiments.sweeps import attacks_of
+from oatlab.files import atomic_write
+from oatlab.training import Config, devices
+from oatlab.training.config import defining
+from oatlab.training.inputs import describe_images
+from oatlab.training.learner import snapshot
+from oatlab.training.splits import balanced_order, spare, split
+from studies.design import Arm
+
+HELD_OUT = 2000
+
+# Set once by the command line.
+folder = Path("results")
+hardware: dict[str, Any] = {}  # Config's device, precision and cuda_graph
+commit = "unknown"
+
+
+def key(arm: Arm, seed: int) -> str:
+    it = arm.setup
+    run = (it.config, it.target, it.pixels, it.ood, it.unlabelled, arm.held_out, arm.twist.name)
+    return short_hash((run, seed))
+
+
+def target_of(arm: Arm) -> Dataset:
+    if arm.twist.target:
+        return arm.twist.target()
+    return _target(arm.setup.target, arm.setup.pixels, arm.held_out)
+
+
+def config_of(arm: Arm, seed: int) -> Config:
+    config = arm.setup.config.replace(seed=seed, **hardware)
+    whole = (config.train_size or 0) > len(target_of(arm).train)
+    return config.replace(train_size=None) if whole else config
+
+
+def is_trained(arm: Arm, seed: int) -> bool:
+    return (folder / f"{key(arm, seed)}.pt").exists()
+
+
+def trained(arm: Arm, seed: int) -> dict[str, Any]:
+    """The weights of the last and the best checkpoint, and what is known of their run."""
+    file = folder / f"{key(arm, seed)}.pt"
+    with FileLock(file.with_suffix(".training")):
+        if not file.exists():
+            result = _train(arm, seed)
+            with atomic_write(file) as out:
+                torch.save(result, out)
+    return torch.load(file, weights_only=True)
+
+
+def model(arm: Arm, seed: int, checkpoint: str = "last") -> nn.Module:
+    config, target = config_of(arm, seed), target_of(arm)
+    network = models.build("small", len(target.classes), target.train.shape, width=config.width)
+    network.load_state_dict(trained(arm, seed)[checkpoint])
+    return network.to(devices.choose_device(config.device)).eval()
+
+
+def test(arm: Arm, seed: int) -> dict[str, Any]:
+    """One seed's entry in a record, but for AutoAttack."""
+    run, setup, target = trained(arm, seed), arm.setup, target_of(arm)
+    assert target.test is not None
+    attacks = [name for name in attacks_of(setup) if name != "aa"]
+    values = {}
+    for checkpoint in ("last", "best"):
+        if checkpoint == "best" and run["best_is_last"]:
+            values["best"] = dict(values["last"])
+            continue
+        network = model(arm, seed, checkpoint)
+        options: dict[str, Any] = {"size": setup.test_size, "step_size": setup.step_size}
+        report = evaluate(network, target.test, attacks, setup.config.eps, **options)
+        figures = {**report.accuracy, "error": 1 - report.accuracy["clean"]}
+        if "train-error" in setup.metrics:
+            seen, _ = split(config_of(arm, seed), target)
+            figures["train-error"] = 1 - evaluate(network, seen, []).accuracy["clean"]
+        values[checkpoint] = _rounded(figures)
+    if arm.extras:
+        values["extras"] = _rounded(arm.extras(seed))
+    row = {**run["row"], "test_size": report.size}
+    row["data"] = {**row["data"], "test set": describe_images(target.test)}
+    return {"row": row, "run": {"seed": seed, **run["about"], "values": values}}
+
+
+def autoattack(arm: Arm, seed: int) -> dict[str, float]:
+    """Accuracy under AutoAttack at the arm's checkpoints, each measured once for all studies."""
+    test_set, figures = target_of(arm).test, {}
+    assert test_set is not None
+    for checkpoint in arm.autoattack:
+        weights = "last" if trained(arm, seed)["best_is_last"] else checkpoint
+        file = folder / f"{key(arm, seed)}-{weights}-{arm.setup.aa_size}.txt"
+        if not file.exists():
+            network, eps = model(arm, seed, weights), arm.setup.config.eps
+            report = evaluate(network, test_set, ["aa"], eps, size=arm.setup.aa_size)
+            file.write_text(repr(report.accuracy["aa"]))
+        figures[checkpoint] = float(file.read_text())
+    return figures
+
+
+@functools.cache
+def _target(name: str, pixels: int, held_out: bool) -> Dataset:
+    target = as_target(load(name, pixels))
+    if not held_out:
+        return target
+    assert target.train.labels is not None
+    order = balanced_order(target.train.labels, seeds.generator("held out"))
+    return replace(
+        target, train=target.train[order[HELD_OUT:]], test=target.train[order[:HELD_OUT]]
+    )
+
+
+def _train(arm: Arm, seed: int) -> dict[str, Any]:
+    config, target, twist = config_of(arm, seed), target_of(arm), arm.twist
+    ood = twist.ood(seed) if twist.ood else load(arm.setup.ood) if arm.setup.ood else None
+    unlabelled = spare(config, target) if arm.setup.unlabelled == SPARE else None
+    run = Run(config, target, ood, objective=twist.objective, unlabelled=unlabelled)
+    twist.train(run)
+    columns = ["step", "clean", "train"] + ["robust"] * (config.method != "standard")
+    curves = {name: [round(value, 4) for value in run.validation[name]] for name in columns}
+    return {
+        "last": snapshot(run.model),
+        "best": snapshot(run.best_model()),
+        "best_is_last": run.best_step == run.steps_done,
+        "row": {
+            "config": dict(vars(defining(config.replace(seed=0)))),
+            "train_size": len(run.train_set),
+            "data": {"target set": describe_images(target.train)},
+        },
+        "about": {
+            "commit": commit,
+            "hardware": f"{devices.describe(run.device)}, {config.precision}",
+            "torch": str(torch.__version__),
+            "ood": describe_images(run.ood),
+            "best_step": run.best_step,
+            "curves": curves,
+        },
+    }
+
+
+def _rounded(figures: dict[str, float]) -> dict[str, float]:
+    return {name: float(f"{value:.6g}") for name, value in figures.items()}

@@ -1,0 +1,114 @@
+"""Will this OOD set help? Scores from the baseline, beside the gains that OAT then gives."""
+
+import functools
+import statistics
+
+import torch
+from scipy import stats
+
+from oatlab import Config, Dataset, ImageSet, load, seeds
+from oatlab.data import as_ood, planted
+from oatlab.evaluation.accuracy import sample
+from oatlab.experiments.records import Record
+from oatlab.experiments.scales import Setup
+from oatlab.experiments.scores import FROM_THEORY, SCORES, Judge
+from oatlab.training.splits import split
+from studies import bench
+from studies.design import Arm, Study, Twist, finished, setup
+
+CHOOSE_ON, REPORT_ON = TARGETS = ("cifar10", "imagenette")
+SHARED = ("cifar100", "svhn", "simpsons", "fashion", "tiny-imagenet", "imagewoof")
+GENERATED = ("noise", "blank")
+SET_SIZE = 1200  # of every source, so that a larger set has no advantage
+SCORED = 512
+
+
+def real_sources(target: str) -> tuple[str, ...]:
+    return (*SHARED, *(other for other in TARGETS if other != target))
+
+
+def baseline(target: str) -> Arm:
+    return Arm(f"{target}/baseline", setup(Config(), target))
+
+
+@functools.cache
+def source(name: str, target: str) -> Dataset:
+    return Dataset(sample(as_ood(load(name), bench.target_of(baseline(target))), SET_SIZE))
+
+
+def judge(base: Arm, seed: int) -> Judge:
+    _, validation = split(bench.config_of(base, seed), bench.target_of(base))
+    assert validation is not None
+    return Judge(bench.model(base, seed), validation)
+
+
+def scored_arm(name: str, base: Arm, ood: str, twist: Twist) -> Arm:
+    def scores(seed: int) -> dict[str, float]:
+        assert twist.ood is not None
+        its = judge(base, seed)
+        x = its.pixels(sample(twist.ood(seed).train, SCORED))
+        return {name: float(score(its, x).mean()) for name, score in SCORES.items()}
+
+    with_ood = Setup(**{**vars(base.setup), "ood": ood})
+    return Arm(name, with_ood, base.name, twist=twist, extras=scores)
+
+
+@functools.cache
+def on_planted() -> Study:
+    config = Config(method="standard", train_size=2000, steps=500)
+    removed = functools.cache(lambda: planted.shapes("removed"))
+    plain = Setup(config, "planted", 16, None, None, ("clean",), None, None, None)
+    arms = [base := Arm("baseline", plain, twist=Twist("texture removed", target=removed))]
+    for share in (0, 0.01, 0.03, 0.1, 0.3, 1):
+        ood = functools.partial(lambda share, seed: planted.other_shapes(share), share)
+        twist = Twist(f"texture removed, shared {share}", target=removed, ood=ood)
+        arms.append(scored_arm(f"shared{share}", base, "planted-ood", twist))
+    return Study("Scores and gains on the planted set, with the texture removed", arms, range(3))
+
+
+@functools.cache
+def on_real_pairs() -> Study:
+    arms = []
+    for target in TARGETS:
+        arms.append(base := baseline(target))
+        for name in (*real_sources(target), *GENERATED):
+            ood = functools.partial(lambda name, target, seed: source(name, target), name, target)
+            twist = Twist(f"{SET_SIZE} images", ood=ood)
+            arms.append(scored_arm(f"{target}/{name}", base, name, twist))
+    return Study(f"Scores and OAT-A's gains, with {SET_SIZE:,} images a source", arms, range(3))
+
+
+def correlation(record: Record, score: str, rows: list[str]) -> float:
+    """Spearman's, over sources, between the mean score and the mean gain at the last step."""
+    scores = [statistics.mean(record.values(row, score, "extras")) for row in rows]
+    return float(stats.spearmanr(scores, [record.difference(row).mean for row in rows]).statistic)
+
+
+def chosen_score() -> str:
+    record = finished("scores", on_real_pairs())
+    rows = [f"{CHOOSE_ON}/{name}" for name in (*real_sources(CHOOSE_ON), *GENERATED)]
+    return max((s.__name__ for s in FROM_THEORY), key=lambda name: correlation(record, name, rows))
+
+
+@functools.cache
+def selection() -> Study:
+    score, base = chosen_score(), baseline(REPORT_ON)
+
+    def kept(rule: str, seed: int) -> Dataset:
+        parts = [source(name, REPORT_ON).train for name in real_sources(REPORT_ON)]
+        pool, its = ImageSet(torch.cat([part.images for part in parts])), judge(base, seed)
+        if rule == "random":
+            order = torch.randperm(len(pool), generator=seeds.generator(seed, "pool"))
+        else:
+            order = SCORES[score](its, its.pixels(pool)).argsort(descending=True).cpu()
+        return Dataset(pool[order[:SET_SIZE]])
+
+    arms, pooled = [base], setup(Config(), REPORT_ON, "pool")
+    for rule, against in (("random", base.name), ("best-scored", f"{REPORT_ON}/random")):
+        twist = Twist(f"{rule} by {score}", ood=functools.partial(kept, rule))
+        arms.append(Arm(f"{REPORT_ON}/{rule}", pooled, against, twist=twist))
+    title = f"Keeping {SET_SIZE:,} images of a pool, at random or by {score}"
+    return Study(title, arms, range(100, 105))
+
+
+STUDIES = {"scores-planted": on_planted, "scores": on_real_pairs, "selection": selection}

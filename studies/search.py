@@ -1,0 +1,123 @@
+"""The smallest experiment in which OAT beats its best rival: screen, tune, then confirm.
+
+The first two stages see only images held out of the training set. docs/protocol.md has the rules.
+"""
+
+import functools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from oatlab import Config
+from oatlab.experiments.records import Record
+from studies.design import Arm, Study, finished, setup
+
+SOURCES = {"cifar10": ("cifar100", "tiny-imagenet"), "imagenette": ("tiny-imagenet", "cifar100")}
+FAMILIES = ("baseline", "smoothing", "noise", "alpha0", "oat")
+FRESH_SEEDS = range(100, 105)
+
+
+class Setting(NamedTuple):
+    target: str
+    train_size: int
+    width: int
+    lengths: tuple[int, ...]  # the schedules that every family may choose from
+
+    @property
+    def name(self) -> str:
+        return f"{self.target}-n{self.train_size}-w{self.width}"
+
+
+SETTINGS = {
+    "a": (
+        Setting("cifar10", 250, 16, (200, 500, 1500)),
+        Setting("imagenette", 250, 16, (200, 500, 1500)),
+        Setting("cifar10", 1000, 16, (500, 1500, 3000)),
+        Setting("imagenette", 1000, 16, (500, 1500, 3000)),
+        Setting("cifar10", 1000, 32, (500, 1500, 3000)),
+    ),
+    "s": (
+        Setting("imagenette", 100, 32, (250, 1000, 2000)),
+        Setting("imagenette", 250, 32, (500, 1000, 2000)),
+        Setting("cifar10", 250, 32, (500, 1000, 2000)),
+        Setting("cifar10", 1000, 32, (1000, 2000, 4000)),
+        Setting("cifar10", 1000, 64, (1000, 2000, 4000)),
+    ),
+}
+
+
+def options(target: str) -> Iterator[tuple[str, str, str | None, dict[str, Any]]]:
+    """Family, label, OOD set and settings. The screen tries only those labelled "plain"."""
+    usual, other = SOURCES[target]
+    yield "baseline", "plain", None, {}
+    yield "baseline", "decay", None, {"weight_decay": 5e-3}
+    for share in (0.2, 0.5):
+        yield "smoothing", f"{share}", None, {"label_smoothing": share}
+    for alpha in (1, 3):
+        yield "noise", f"alpha{alpha}", "noise", {"alpha": alpha}
+    yield "alpha0", "zero", usual, {"alpha": 0}
+    yield "oat", "plain", usual, {}
+    yield "oat", "alpha3", usual, {"alpha": 3}
+    yield "oat", "decay", usual, {"weight_decay": 5e-3}
+    yield "oat", other, other, {}
+
+
+def arms(kind: str, setting: Setting) -> Iterator[Arm]:
+    method = {"a": "pgd", "s": "standard"}[kind]
+    base = Config(method=method, train_size=setting.train_size, width=setting.width)
+    for family, label, ood, changes in options(setting.target):
+        for steps in setting.lengths:
+            name, plain = (
+                f"{setting.name}/{it}-{steps}" for it in (f"{family}/{label}", "baseline/plain")
+            )
+            chosen = setup(base.replace(steps=steps, **changes), setting.target, ood)
+            yield Arm(name, chosen, None if name == plain else plain, held_out=True)
+
+
+def winner(record: Record, prefix: str) -> tuple[float, str, str]:
+    """The held-out accuracy, the row and the checkpoint of a family's best run."""
+    rows = [row for row in record.rows if row.startswith(f"{prefix}/")]
+    return max(
+        (record.mean(r, "worst", point), r, point) for r in rows for point in ("best", "last")
+    )
+
+
+def lead(record: Record, setting: Setting) -> float:
+    return winner(record, f"{setting.name}/oat")[0] - winner(record, f"{setting.name}/baseline")[0]
+
+
+@functools.cache
+def screen(kind: str) -> Study:
+    plain = [arm for it in SETTINGS[kind] for arm in arms(kind, it) if "/plain-" in arm.name]
+    return Study(f"OAT-{kind.upper()} search: the screen, on held-out images", plain, [0])
+
+
+def chosen_setting(kind: str) -> Setting:
+    record = finished(f"screen-{kind}", screen(kind))
+    return max(SETTINGS[kind], key=lambda setting: lead(record, setting))
+
+
+@functools.cache
+def tune(kind: str) -> Study:
+    tried = list(arms(kind, chosen_setting(kind)))
+    return Study(f"OAT-{kind.upper()} search: the tuning, on held-out images", tried, [1])
+
+
+@functools.cache
+def confirm(kind: str) -> Study:
+    study, setting = tune(kind), chosen_setting(kind)
+    record, chosen, notes = finished(f"tune-{kind}", study), [], []
+    for family in FAMILIES:
+        _, row, checkpoint = winner(record, f"{setting.name}/{family}")
+        its = next(arm.setup for arm in study.arms if arm.name == row)
+        against = None if family == "baseline" else "baseline"
+        chosen.append(Arm(family, its, against, autoattack=(checkpoint,) * (kind == "a")))
+        notes.append(f"{family}: {row}, {checkpoint} checkpoint")
+    title = f"OAT-{kind.upper()} against its tuned rivals, {setting.name}, on fresh seeds"
+    return Study(title, chosen, FRESH_SEEDS, notes)
+
+
+STUDIES = {
+    f"{stage.__name__}-{kind}": functools.partial(stage, kind)
+    for stage in (screen, tune, confirm)
+    for kind in "as"
+}
