@@ -7,6 +7,7 @@ import time
 import traceback
 import warnings
 from collections.abc import Iterator
+from fnmatch import fnmatch
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -46,12 +47,14 @@ def do(name: str, study: Study, arm: Arm, seed: int, autoattack: str) -> None:
 
 def do_next(names: list[str], autoattack: str, failed: set[str]) -> bool:
     """Do the first job that no other process has taken. False if there is none."""
-    for name in names:
+    for name, _, pattern in (each.partition("=") for each in names):
         try:
             study = STUDIES[name]()
         except NotReady:
             continue
         for arm, seed in lacking(name, study, autoattack):
+            if not fnmatch(f"{arm.name}:{seed}", pattern or "*"):
+                continue
             if (key := bench.key(arm, seed)) in failed:
                 continue
             try:
@@ -69,9 +72,8 @@ def do_next(names: list[str], autoattack: str, failed: set[str]) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m studies", description=__doc__)
-    parser.add_argument(
-        "names", nargs="+", choices=STUDIES, metavar="NAME", help=", ".join(STUDIES)
-    )
+    parts = "NAME=PATTERN runs only the ROW:SEED that match, as in 'table1=cifar10/*:0'"
+    parser.add_argument("names", nargs="+", metavar="NAME", help=f"{', '.join(STUDIES)}. {parts}")
     parser.add_argument("--autoattack", choices=("too", "never", "only"), default="too")
     parser.add_argument("--out", type=Path, default="results/studies", help="for trained weights")
     parser.add_argument("--commit", help="for a copy of the code that is outside git")
@@ -79,6 +81,8 @@ def main() -> None:
     parser.add_argument("--precision", default="fp32")
     parser.add_argument("--cuda-graph", action="store_true")
     args = parser.parse_args()
+    if unknown := {name.partition("=")[0] for name in args.names} - set(STUDIES):
+        parser.error(f"There is no study {unknown.pop()!r}. Choose from {', '.join(STUDIES)}.")
 
     args.out.mkdir(parents=True, exist_ok=True)
     bench.folder = args.out

@@ -11,6 +11,7 @@ from oatlab import tuning
 from oatlab.data import ImageSet
 from oatlab.evaluation.batches import batches
 from oatlab.messages import UserError, warn
+from oatlab.tuning.projection import quick_projection
 
 
 def library() -> Any:
@@ -41,7 +42,8 @@ def withstands(
     device, _ = tuning.placement(model)
     outcomes = []
     # A frozen copy, because FAB leaves gradients on whatever weights it can reach.
-    with tuning.attack_view(copy.deepcopy(model).requires_grad_(False)) as network:
+    frozen = copy.deepcopy(model).requires_grad_(False)
+    with tuning.attack_view(frozen) as network, quick_projection():
         ensemble = library().AutoAttack(network, device=device, eps=eps, seed=seed)
         ensemble.logger = logging.Logger("auto-attack", logging.ERROR)  # checks.py speaks instead
         ensemble.apgd_targeted.n_target_classes = ensemble.fab.n_target_classes = min(
