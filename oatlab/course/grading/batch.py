@@ -93,7 +93,7 @@ def _note_worked_answers(entries: list[Entry], scheme: Scheme) -> None:
             if len(worked[name]) > 80 and worked[name] in "".join(answer.text.split())
         ]
         if copied:
-            entry.notes.append(f"Word for word the worked answer: {', '.join(copied)}.")
+            entry.remarks["Word for word the worked answer"] = copied
 
 
 def _pictures(master: Master) -> dict[str, str]:
@@ -116,7 +116,7 @@ def _summary(
         "Missing": [entry for entry in entries if entry.status == MISSING],
         "Unreadable": [entry for entry in entries if entry.status == UNREADABLE],
         "Not on the roster": [entry for entry in entries if not entry.enrolled],
-        "With a note": [e for e in entries if e.status == GRADED and (e.notes or e.notices)],
+        "With a note": [e for e in entries if e.status == GRADED and e.all_notes],
     }.items():
         if listed:
             lines.append(f"{title} ({len(listed)}): {_listed([e.student.id for e in listed])}")

@@ -23,6 +23,7 @@ class Entry:
     enrolled: bool = True  # or there is no roster
     notices: list[str] = field(default_factory=list)  # for the student, and the instructor
     notes: list[str] = field(default_factory=list)  # for the instructor alone
+    remarks: dict[str, list[str]] = field(default_factory=dict)  # likewise: parts, by remark
     code: dict[str, Mark] = field(default_factory=dict)  # these three by part
     answers: dict[str, Answer] = field(default_factory=dict)
     entered: dict[str, tuple[float | None, str]] = field(default_factory=dict)  # mark, comment
@@ -37,6 +38,11 @@ class Entry:
 
     def total(self, scheme: Scheme, kind: str = "") -> float:
         return sum(self.points(part.id) or 0 for part in scheme.parts if kind in ("", part.kind))
+
+    @property
+    def all_notes(self) -> str:
+        remarks = [f"{remark}: {', '.join(parts)}." for remark, parts in self.remarks.items()]
+        return " ".join(self.notices + self.notes + remarks)
 
     @property
     def unmarked(self) -> int:

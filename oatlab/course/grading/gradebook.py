@@ -30,7 +30,7 @@ def write_gradebook(
                 *(entry.total(scheme), sum(part.points for part in scheme.parts)),
                 *(entry.total(scheme, "code"), entry.total(scheme, "written"), entry.unmarked),
                 *("" if points is None else points for points in map(entry.points, ids)),
-                " ".join(entry.notices + entry.notes),
+                entry.all_notes,
                 *(entry.file, feedback.get(student.id, ""), VERSION),
             ]
         )

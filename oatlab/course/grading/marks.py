@@ -103,11 +103,14 @@ class Marks:
         columns = _columns(sheet)
         if not {"question", "student", "mark"} <= set(columns):
             raise UserError(f"{path} needs {expected}.")
-        questions = {name.casefold(): name for name in self.parts}
+        questions = {sheets.key(name): name for name in self.parts}
         rows: dict[tuple[str, str], Row] = {}
         for line, cells in sheet.rows.items():
             row = dict.fromkeys(COLUMNS, "") | dict(zip(columns, cells, strict=False))
-            key = questions.get(row["question"].casefold(), row["question"]), id_key(row["student"])
+            question = row["question"]
+            if question not in self.parts:
+                question = questions.get(sheets.key(question), question)
+            key = question, id_key(row["student"])
             try:
                 if row["version"] and _number(row["version"]) != VERSION:
                     raise ValueError(
@@ -144,7 +147,7 @@ def _apply(row: Row, entry: Entry, part: Part) -> Row:
     answer = fingerprint(entry, part.id) if part.kind == "written" else ""
     changed = row["mark"] and row["answer"][:9] not in ("", answer[:9])
     if changed:
-        entry.notes.append(f"The answer to {part.id} changed after it was marked.")
+        entry.remarks.setdefault("Changed since it was marked", []).append(part.id)
     entry.entered[part.id] = _points(row["mark"], part), row["comment"]
     return row | {
         "question": part.id,

@@ -65,6 +65,7 @@ def write_pages(
         "entries": entries,
         "feedback": feedback,
         "out_of": sum(part.points for part in scheme.parts),
+        "answered": {p.id: [e for e in entries if p.id in e.answers] for p in scheme.parts},
         "pool": pool,
         "table": pool.table() if pool else [],
         "fingerprint": marks.fingerprint,

@@ -8,6 +8,7 @@ from oatlab.files import decode
 
 _CELL = re.compile(r'\{\s*"(?:attachments|cell_type|execution_count|id|metadata|source)"\s*:')
 _SURROGATE = re.compile("[\ud800-\udfff]")  # JSON admits half a character, and UTF-8 does not
+_KIT = re.compile(r"^KIT = ['\"][\w+/=]{1000,}['\"]$", re.MULTILINE)  # most of a handout's size
 _MOST_TRIES = 5000
 
 
@@ -46,6 +47,7 @@ def _whole_cells(text: str) -> list[Any]:
 
 def _mended(fields: dict[str, Any]) -> dict[str, Any]:
     if isinstance(source := fields.get("source"), str | list):
-        text = "".join(line for line in source if isinstance(line, str))
-        fields["source"] = _SURROGATE.sub("\ufffd", text)
+        lines = [source] if isinstance(source, str) else source
+        text = "".join(line for line in lines if isinstance(line, str))
+        fields["source"] = _SURROGATE.sub("\ufffd", _KIT.sub("", text))
     return fields

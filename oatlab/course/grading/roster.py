@@ -72,8 +72,10 @@ class Roster:
 
 
 def id_key(id_: str) -> str:
-    """An id without what a spreadsheet or a typist changes: case, and leading zeros."""
+    """An id without what a spreadsheet or a typist changes: case, leading zeros, grouping."""
     id_ = re.sub(r"^participant[ _]", "", clean(id_).casefold())  # Moodle's grading worksheet
+    if re.fullmatch(r"\d{1,3}([ ,.]\d{3})+", id_):
+        id_ = key(id_)
     return match[1] if (match := re.fullmatch(r"0*(\d+)(\.0)?", id_)) else id_
 
 
@@ -88,8 +90,11 @@ def read_roster(path: Path) -> Roster:
             for group in (_IDS, _EMAILS, _NAMES, _GIVEN, _FAMILY)
         )
         name = " ".join(names[:1] if names and not (given and family) else given[:1] + family[:1])
-        # Canvas adds both to its export.
-        if not (ids or emails or name) or key(name) in ("pointspossible", "studenttest"):
+        # Canvas adds those two to its export.
+        if not any(map(key, [*ids, *emails, name])) or key(name) in (
+            "pointspossible",
+            "studenttest",
+        ):
             continue
         student = Student((ids + emails + [name])[0], name, (emails or [""])[0], tuple(ids[1:]))
         if re.fullmatch(r"\d[.,]\d+E\+\d+", student.id, re.IGNORECASE):

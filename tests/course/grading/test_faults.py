@@ -20,7 +20,7 @@ FAULTS = {
     "asleep": ("import time; time.sleep(999)", "stopped after 1.5 seconds"),
     "crash": ("import ctypes; ctypes.string_at(0)", "crashed Python"),
     "exit": ("import os; os._exit(0)", "made it exit"),
-    "memory": ("import time; a = np.ones(5 * 10**7); time.sleep(9)", "over 0.3 GB"),
+    "memory": ("import time; a = np.ones(2 * 10**7); time.sleep(9)", "over 0.12 GB"),
     "syntax": ("return (", "syntax error"),
     "input": ("return input()", "EOFError"),
     "interrupt": ("raise KeyboardInterrupt", "KeyboardInterrupt"),
@@ -50,7 +50,7 @@ def out(tiny_master, tmp_path_factory):
     common = [str(tiny_master.path), "--course-seed", SEED, "--out"]
     assert main(["handout", *common, str(folder / "in" / "untouched.ipynb")]) == 0
     assert main(["handout", "--solution", *common, str(folder / "in" / "solution.ipynb")]) == 0
-    limits = ["--time-limit", "1.5", "--memory-limit", "0.3"]
+    limits = ["--time-limit", "1.5", "--memory-limit", "0.12"]
     assert main(["grade", *common, str(folder / "out"), str(folder / "in"), *limits]) == 0
     return folder / "out"
 

@@ -70,7 +70,7 @@ def test_marks_follow_a_student_whom_a_roster_renames(grade, out):
 
 
 def test_a_file_from_a_european_spreadsheet_with_a_code_mark_by_hand(grade, out):
-    text = "Student;Question;Mark;Comment\r\n7;why;4,5;très bien\r\nAB;scale;6/10;\r\n"
+    text = "Student;Question;Mark;Comment\r\n7;why;4,5;très bien\r\nAB;Scale.;6/10;\r\n"
     (out / "marks.csv").write_bytes(text.encode("cp1252"))
     for _ in range(2):
         grade()
