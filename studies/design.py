@@ -30,6 +30,7 @@ class Arm:
     held_out: bool = False  # tested on images set aside from the training set, not on the test set
     twist: Twist = field(default_factory=Twist)
     autoattack: tuple[str, ...] = ()  # the checkpoints that meet it
+    chosen: str | None = None  # the checkpoint that its tuning picked
     extras: Callable[[int], dict[str, float]] | None = None  # further figures, from the seed
 
 

@@ -33,6 +33,7 @@ def add(name: str, study: Study, arm: Arm, entry: dict[str, Any]) -> None:
             "twist": arm.twist.name or None,
             "tested_on": "held-out training images" if arm.held_out else "test set",
             "aa_size": arm.setup.aa_size if arm.autoattack else None,
+            "chosen": arm.chosen,
             "paper": arm.paper,
             **entry["row"],
             "runs": sorted([*others, entry["run"]], key=lambda run: run["seed"]),

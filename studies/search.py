@@ -110,7 +110,8 @@ def confirm(kind: str) -> Study:
         _, row, checkpoint = winner(record, f"{setting.name}/{family}")
         its = next(arm.setup for arm in study.arms if arm.name == row)
         against = None if family == "baseline" else "baseline"
-        chosen.append(Arm(family, its, against, autoattack=(checkpoint,) * (kind == "a")))
+        attacked = (checkpoint,) if kind == "a" else ()
+        chosen.append(Arm(family, its, against, autoattack=attacked, chosen=checkpoint))
         notes.append(f"{family}: {row}, {checkpoint} checkpoint")
     title = f"OAT-{kind.upper()} against its tuned rivals, {setting.name}, on fresh seeds"
     return Study(title, chosen, FRESH_SEEDS, notes)

@@ -67,6 +67,14 @@ class Record:
         seeds = [seed for seed in ours if seed in theirs]
         return paired_difference([ours[s] for s in seeds], [theirs[s] for s in seeds])
 
+    def paper_gain(self, row: str, metric: str) -> float | None:
+        """The same difference between the paper's figures, if it gives both."""
+        pair = [self._row(name)["paper"] for name in (row, self._row(row)["against"] or row)]
+        for name, sign in ((metric, 1), ("error" if metric == "clean" else metric, -1)):
+            if all(name in figures for figures in pair):
+                return sign * (pair[0][name] - pair[1][name])
+        return None
+
     def config(self, row: str) -> Config:
         return Config(**self._row(row)["config"])
 
@@ -76,7 +84,7 @@ class Record:
 
     def metrics(self, row: str, checkpoint: str = "last") -> list[str]:
         """What every seed of the row has."""
-        each = [pick("checkpoint", checkpoint, run["values"]) for run in self._row(row)["runs"]]
+        each = list(self._figures(row, checkpoint).values())
         return [name for name in each[0] if all(name in values for values in each)]
 
     def select(self, *rows: str) -> "Record":
@@ -133,7 +141,13 @@ class Record:
 
     def _by_seed(self, row: str, metric: str, checkpoint: str) -> dict[int, float]:
         pick("metric", metric, dict.fromkeys(self.metrics(row, checkpoint)))
-        return {run["seed"]: run["values"][checkpoint][metric] for run in self._row(row)["runs"]}
+        return {seed: values[metric] for seed, values in self._figures(row, checkpoint).items()}
+
+    def _figures(self, name: str, checkpoint: str) -> dict[int, dict[str, float]]:
+        row = self._row(name)
+        if checkpoint == "chosen":  # whichever of the two the row's tuning picked
+            checkpoint = row.get("chosen") or checkpoint
+        return {run["seed"]: pick("checkpoint", checkpoint, run["values"]) for run in row["runs"]}
 
 
 @dataclass(frozen=True, repr=False)

@@ -53,8 +53,11 @@ def reproduce(plan: Recipe, out: str | Path = "results") -> dict[str, list[Outco
     return outcomes
 
 
-def start(row: Row, seed: int = 0, out: str | Path = "results") -> Run:
-    """The `Run` of one row, new or resumed, ready for `train` or for the panel."""
+def start(row: Row, seed: int = 0, out: str | Path | None = "results") -> Run:
+    """The `Run` of one row, new or resumed, ready for `train` or for the panel.
+
+    With `out=None` it is kept in no folder.
+    """
     setup = row.setup
     target = as_target(load(setup.target, setup.pixels))
     config = setup.config.replace(seed=seed)
@@ -66,7 +69,8 @@ def start(row: Row, seed: int = 0, out: str | Path = "results") -> Run:
         unlabelled = spare(config, target) if setup.unlabelled == SPARE else load(setup.unlabelled)
     words = [*sources(setup), config.method, f"seed{seed}"]
     name = folder_name(words, (defining(config), sources(setup), setup.pixels, setup.unlabelled))
-    return Run(config, target, ood, unlabelled=unlabelled, out=Path(out) / "runs" / name)
+    folder = None if out is None else Path(out) / "runs" / name
+    return Run(config, target, ood, unlabelled=unlabelled, out=folder)
 
 
 def attacks_of(setup: Setup) -> list[str]:

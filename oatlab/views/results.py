@@ -7,8 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from oatlab.data.generated import GENERATORS
 from oatlab.experiments.recipes import Recipe, Row
 from oatlab.experiments.tables import Outcomes, values
+from oatlab.training import Config
 from oatlab.views import style
 
 
@@ -19,11 +21,14 @@ def plot(plan: Recipe, outcomes: Outcomes) -> Figure:
     return figure
 
 
-def _colour(row: Row) -> str:
-    config = row.setup.config
-    if row.setup.ood == "noise" or config.label_smoothing or (row.setup.ood and not config.alpha):
+def colour_of(config: Config, ood: str | None) -> str:
+    if ood in GENERATORS or config.label_smoothing or (ood and not config.alpha):
         return style.CONTROL
-    return style.OAT if row.setup.ood else style.BASELINE
+    return style.OAT if ood else style.BASELINE
+
+
+def _colour(row: Row) -> str:
+    return colour_of(row.setup.config, row.setup.ood)
 
 
 def _percent(outcomes: Outcomes, row: Row, metric: str) -> tuple[float, float]:
@@ -46,8 +51,8 @@ def _table(plan: Recipe, outcomes: Outcomes) -> Figure:
     axes[0, 0].set_yticks(range(len(plan.rows)), [row.name for row in plan.rows])
     axes[0, 0].set_ylim(len(plan.rows) - 0.5, -0.5)
     names = {style.BASELINE: "no OOD data", style.OAT: "OAT", style.CONTROL: "control"}
-    keys = [_key(names[colour], colour, "o") for colour in dict.fromkeys(map(_colour, plan.rows))]
-    keys += [_key("the paper's", style.PAPER, "x")] * any(row.paper for row in plan.rows)
+    keys = [key(names[colour], colour, "o") for colour in dict.fromkeys(map(_colour, plan.rows))]
+    keys += [key("the paper's", style.PAPER, "x")] * any(row.paper for row in plan.rows)
     title = "Best checkpoint, mean ± standard deviation over seeds"
     figure.legend(handles=keys, loc="outside lower center", ncols=4, frameon=False, title=title)
     return figure
@@ -98,5 +103,5 @@ def _finish(axes: Axes, title: str, across: str, up: str) -> None:
         axes.set_visible(False)
 
 
-def _key(label: str, colour: str, marker: str) -> Line2D:
+def key(label: str, colour: str, marker: str) -> Line2D:
     return Line2D([], [], linestyle="", marker=marker, color=colour, label=label)
