@@ -28,7 +28,8 @@ def copy_notebooks(folder: Path) -> None:
     copied, kept = 0, []
     for original in sorted(originals.rglob("*.ipynb")):
         name = original.relative_to(originals)
-        if any(part.startswith(".") for part in name.parts):
+        # The assignments' masters hold the solutions; `oatlab handout` makes students' copies.
+        if name.parts[0] == "assignments" or any(part.startswith(".") for part in name.parts):
             continue
         copy, content = folder / name, original.read_bytes()
         if not copy.exists():

@@ -1,10 +1,10 @@
 """Running a student's function on some cases. Nothing here knows the right answers."""
 
 import contextlib
-import io
 import os
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -39,15 +39,16 @@ def attempt(function: Any, cases: list[dict[str, Any]], probe: list[str]) -> Att
     """Call `function` on each case, through the `observe` that the code in `probe` may define."""
     observe = run_statements(probe).get("observe", _call)
     try:
-        with contextlib.redirect_stdout(io.StringIO()):
-            results = [observe(_watched(function), **decode(case)) for case in cases]
+        results = [observe(_watched(function), **decode(case)) for case in cases]
         return Attempt([_observation(result) for result in results])
     except NotImplementedError:
         return Attempt(fault=NOT_WRITTEN)
     except _Fault as fault:
         return Attempt(fault=str(fault))
     except (Exception, SystemExit) as error:
-        return Attempt(fault=f"Using your function raised {describe(error)}")
+        return Attempt(
+            fault=f"Using your function raised {describe(error)}{_where(error, function)}"
+        )
 
 
 def run_statements(code: list[str]) -> dict[str, Any]:
@@ -59,6 +60,15 @@ def run_statements(code: list[str]) -> dict[str, Any]:
 
 def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"[:500]
+
+
+def _where(error: BaseException, function: Any) -> str:
+    """The function's own line that failed, if its source can be had, as in a notebook."""
+    file = getattr(getattr(function, "__code__", None), "co_filename", None)
+    lines = [
+        each.line for each in traceback.extract_tb(error.__traceback__) if each.filename == file
+    ]
+    return f"\n  at: {lines[-1]}" if lines and lines[-1] else ""
 
 
 def encode(value: Any) -> Any:

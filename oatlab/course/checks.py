@@ -33,13 +33,16 @@ class Check:
         """A hint, or "" if the attempt is right."""
         if tried.fault:
             return tried.fault
-        wrong = self.differences(tried.observations, self.expected)
+        seen = tried.observations
+        if len(seen) == len(self.expected):
+            seen = list(map(_packed_like, seen, self.expected))
+        wrong = self.differences(seen, self.expected)
         if not wrong:
             return ""
         for hint, observations in self.mistakes:
-            if not self.differences(tried.observations, observations):
+            if not self.differences(seen, observations):
                 return hint
-        for yours, right in zip(tried.observations, self.expected, strict=False):
+        for yours, right in zip(seen, self.expected, strict=False):
             if yours.keys() != right.keys():
                 return f"Return {len(right)} value{'s' * (len(right) > 1)}, not {len(yours)}."
             for name in right:
@@ -60,6 +63,15 @@ class Check:
             return False
         half = self.tolerance / 2
         return np.allclose(yours, theirs, rtol=half, atol=half, equal_nan=True)
+
+
+def _packed_like(yours: Observation, right: Observation) -> Observation:
+    """A few numbers are as right in a tuple as in a list or an array."""
+    if "value 1" in right and np.shape(yours.get("the result", 0)) == (len(right),):
+        return dict(zip(right, yours["the result"], strict=True))
+    if "value 1" in yours and "the result" in right and not any(map(np.ndim, yours.values())):
+        return {"the result": list(yours.values())}
+    return yours
 
 
 def pack(checks: dict[str, Check]) -> str:

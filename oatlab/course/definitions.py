@@ -18,7 +18,9 @@ class Statement:
     code: str
     binds: frozenset[str]
     reads: frozenset[str]
-    is_stub: bool  # a function that still ends in `raise NotImplementedError`
+    is_stub: bool  # a function that still begins with `raise NotImplementedError`
+    is_function: bool = False
+    is_loop: bool = False
 
 
 def statements(cell: str) -> list[Statement]:
@@ -38,7 +40,8 @@ def statements(cell: str) -> list[Statement]:
 def needed(names: Iterable[str], notebook: list[Statement]) -> list[Statement]:
     """The statements that define `names`, each after those that it relies on.
 
-    Of several definitions the last counts, but a stub never displaces a written function.
+    Of several definitions the last counts, but neither a stub nor a loop's variable, as in
+    `for attack in ...`, displaces a written function.
     """
     chosen: list[int] = []
     seen: set[int] = set()
@@ -54,6 +57,8 @@ def needed(names: Iterable[str], notebook: list[Statement]) -> list[Statement]:
     def define(name: str, before: int) -> None:
         binders = [index for index in range(before) if name in notebook[index].binds]
         written = [index for index in binders if not notebook[index].is_stub]
+        if any(notebook[index].is_function for index in written):
+            written = [index for index in written if not notebook[index].is_loop]
         for index in (written or binders)[-1:] if binders else _star_imports(notebook):
             include(index)
 
@@ -84,10 +89,10 @@ def _statement(node: ast.stmt) -> Statement:
     for inner in ast.walk(node):
         if isinstance(inner, ast.comprehension) and not isinstance(node, ast.FunctionDef):
             binds -= {name.id for name in ast.walk(inner.target) if isinstance(name, ast.Name)}
-    is_stub = isinstance(node, ast.FunctionDef) and any(
-        ast.unparse(line) == "raise NotImplementedError" for line in node.body[:2]
-    )
-    return Statement(code, frozenset(binds), frozenset(reads), is_stub)
+    body = node.body if isinstance(node, ast.FunctionDef) else []
+    is_stub = any(ast.unparse(line) == "raise NotImplementedError" for line in body[:2])
+    is_loop = isinstance(node, ast.For)
+    return Statement(code, frozenset(binds), frozenset(reads), is_stub, bool(body), is_loop)
 
 
 def _globals_read(table: symtable.SymbolTable) -> set[str]:

@@ -7,6 +7,7 @@ import copy
 import dataclasses
 import hashlib
 import json
+import warnings
 from typing import Any
 
 import numpy as np
@@ -92,7 +93,9 @@ class Edition:
 
     @staticmethod
     def _observe(name: str, code: list[Statement], cases: list[Any], probe: list[str]) -> list[Any]:
-        tried = attempt(_define([name], code)[name], cases, probe)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # A mistake may well divide by 0.
+            tried = attempt(_define([name], code)[name], cases, probe)
         if tried.fault:
             raise UserError(f"the solution, or one of its MISTAKES, was told: {tried.fault}")
         return tried.observations

@@ -60,8 +60,10 @@ class Scheme:
             return Trial(part_id, fault=error)
         if not any(part_id in each.binds for each in own):
             return Trial(part_id, fault=f"No cell defines {part_id}. Keep the function's name.")
-        # A given cell that was deleted is put back, and the variant is the course's own.
-        code = [*self.given, *own, *statements("\n".join(self.constants))]
+        # The handout's code comes first, so a deleted cell is put back, and a later cell cannot
+        # displace a student's helper of the same name. The variant is the course's own.
+        added = [each for each in own if each not in self.given]
+        code = [*self.given, *added, *statements("\n".join(self.constants))]
         check = self.checks[part_id]
         try:
             definitions = [each.code for each in needed([part_id], code)]

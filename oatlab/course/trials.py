@@ -33,7 +33,8 @@ def run_trial(trial: Trial) -> Attempt:
             failures.append(f"`{statement.splitlines()[0][:80]}` raised {describe(error)}")
     if trial.name not in namespace:
         return Attempt(fault=" ".join([f"{trial.name} could not be defined.", *failures[:1]]))
-    tried = attempt(namespace[trial.name], trial.cases, trial.probe)
+    with contextlib.redirect_stdout(io.StringIO()):
+        tried = attempt(namespace[trial.name], trial.cases, trial.probe)
     if tried.fault and failures:
         return Attempt(fault=f"{tried.fault} Before that, {failures[0]}")
     return tried

@@ -45,10 +45,18 @@ def test_the_wheel_holds_every_file_of_the_package_and_every_notebook(wheel):
     source = wheel.parents[1]
     with zipfile.ZipFile(wheel) as archive:
         held = {name.rpartition("share/oatlab/")[2] for name in archive.namelist()}
-    files = [*source.glob("oatlab/**/*.*"), *source.glob("notebooks/**/*.ipynb")]
+    files = [*source.glob("oatlab/**/*.*"), *source.glob("notebooks/*.ipynb")]
     wanted = {path.relative_to(source).as_posix() for path in files if path.suffix != ".pyc"}
     assert "notebooks/00_tour.ipynb" in wanted
     assert wanted <= held
+
+
+def test_the_wheel_holds_no_master_and_so_no_solution(wheel):
+    assert list(wheel.parents[1].glob("notebooks/assignments/*.ipynb"))
+    with zipfile.ZipFile(wheel) as archive:
+        notebooks = [name for name in archive.namelist() if name.endswith(".ipynb")]
+        assert not [name for name in notebooks if b"# BEGIN SOLUTION" in archive.read(name)]
+        assert not [name for name in archive.namelist() if "assignments/" in name]
 
 
 def test_train_works_outside_the_checkout(oatlab_command, tmp_path):

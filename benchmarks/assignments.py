@@ -1,0 +1,52 @@
+"""The computing time of each assignment's solution at class scale, in CPU seconds on one thread.
+
+python benchmarks/assignments.py                          all six; assignment4 needs its data
+python benchmarks/assignments.py project --photos FOLDER  the project on your images, and its output
+"""
+
+import argparse
+import os
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+from nbclient import NotebookClient
+
+from oatlab.course.masters import FOLDER, find_master, solution_copy
+
+ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=sorted(p.stem for p in FOLDER.glob("*.ipynb")))
+    parser.add_argument("--photos", type=Path, help="the project's target; the OOD set is cifar100")
+    parser.add_argument("--course-seed", default="0")
+    options = parser.parse_args()
+    for name in options.names:
+        notebook = solution_copy(find_master(name), options.course_seed)
+        if options.photos:
+            for cell in notebook.cells:
+                cell.source = cell.source.replace('"planted"', repr(str(options.photos.resolve())))
+                cell.source = cell.source.replace('"planted-ood"', '"cifar100"')
+        started = time.perf_counter()
+        seconds = execute(notebook)
+        outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+        printed = "".join(output.text for output in outputs if output.get("name") == "stdout")
+        print(f"{name}: {seconds:.0f} CPU s, {time.perf_counter() - started:.0f} s on the clock")
+        print(printed if options.photos else printed.splitlines()[-1], flush=True)
+
+
+def execute(notebook):
+    """Run a notebook in an empty folder. Return its kernel's CPU seconds, start-up included."""
+    client = NotebookClient(notebook, timeout=None)
+    environment = os.environ | ONE_THREAD | {"CUDA_VISIBLE_DEVICES": ""}
+    with tempfile.TemporaryDirectory() as folder, client.setup_kernel(cwd=folder, env=environment):
+        for index, cell in enumerate(notebook.cells):
+            client.execute_cell(cell, index)
+        return sum(psutil.Process(client.km.provisioner.pid).cpu_times()[:4])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,174 @@
+"""Answers written apart from the masters', in the ways that students write them."""
+
+import ast
+
+_RIGHT = """
+def sample_ood(n, eta, v, d, rng):
+    z = rng.standard_normal((n, d + 1))
+    q = 2.0 * (rng.random(n) < 0.5) - 1
+    z[:, 0] *= v
+    z[:, 1:] += eta * q.reshape(-1, 1)
+    return q, z
+
+def attack(z, t, w, lam):
+    out = z.copy()
+    for i, row in enumerate(z):
+        out[i] += lam * np.sign((1 / (1 + np.exp(-row.dot(w))) - t) * w)
+    return out
+
+def estimates(q, z, z_bar, t, w):
+    g = (expit(z_bar @ w) - t) @ z_bar / len(z)
+    return np.array([np.mean(q @ (z_bar - z)[:, 1:]) / len(z), g[0], np.mean(g[1:])])
+
+def attack_p(z, t, w, lam):
+    dual = P / (P - 1)
+    unit = np.sign(w) * (abs(w) / (np.linalg.norm(w, dual) + 1e-12)) ** (dual - 1)
+    return z + lam * np.outer(np.sign(expit(z @ w) - t), unit)
+
+def mean_gradient(z, t, w):
+    return tuple(np.mean((expit(z @ w) - t) * column) for column in z.T)
+
+def exact_gradients(w1, w2, kappa, sigma1, sigma2, t, p_plus):
+    total = np.zeros(2)
+    weights = np.outer(WEIGHTS, WEIGHTS) / (2 * np.pi)
+    for q, share in [(-1, 1 - p_plus), (1, p_plus)]:
+        z1, z2 = np.meshgrid(sigma1 * NODES, kappa * q + sigma2 * NODES)
+        r = share * weights * (expit(w1 * z1 + w2 * z2) - t)
+        total += [np.sum(r * z1), np.sum(r * z2)]
+    return total
+
+def descend(z, y, z_ood, t, alpha, rate, steps):
+    w = np.zeros(2)
+    for step in range(steps):
+        own = -np.mean((y * expit(-y * (z @ w)))[:, None] * z, axis=0)
+        w -= rate * (0.5 * own + 0.5 * alpha * np.mean((expit(z_ood @ w) - t) * z_ood.T, axis=1))
+    return w
+
+def neutral_gradient(z, W, b):
+    rows = [softmax(W @ x + b) - PRIOR for x in z]
+    return np.mean([np.outer(r, x) for r, x in zip(rows, z)], axis=0), np.mean(rows, axis=0)
+
+def soft_cross_entropy(logits, targets):
+    return torch.logsumexp(logits, dim=1) - torch.sum(logits * targets, dim=1)
+
+def pgd(model, images, targets, loss, start, eps, steps, step_size):
+    delta = (images + start.clamp(-eps, eps)).clamp(0, 1) - images
+    for _ in range(steps):
+        delta = delta.detach().requires_grad_(True)
+        g = torch.autograd.grad(loss(model(images + delta), targets).mean(), delta)[0]
+        delta = torch.clamp(delta + step_size * torch.sign(g), -eps, eps)
+        delta = torch.clamp(images + delta, 0, 1) - images
+    return images + delta
+
+def cw_margin(logits, targets):
+    other = (logits - 1e4 * targets).max(dim=1).values
+    return torch.clamp(other - logits[targets.bool()] - KAPPA, max=0)
+
+def oat_step(model, optimiser, images, targets, ood_images, alpha, attack):
+    optimiser.zero_grad()
+    uniform = torch.ones(len(ood_images), targets.shape[1]) / targets.shape[1]
+    model.eval()
+    both = torch.cat([attack(images, targets), attack(ood_images, uniform)])
+    model.train()
+    own, other = model(both).split([len(images), len(ood_images)])
+    loss = 0.5 * F.cross_entropy(own, targets) + 0.5 * alpha * F.cross_entropy(other, uniform)
+    loss.backward()
+    optimiser.step()
+    return loss
+
+def group_step(x, gradient, images, eps, step_size):
+    dims = dict(image=[1, 2, 3], channel=[2, 3], pixel=[1], row=[1, 3])[GROUP]
+    x = x + step_size * gradient / (gradient.square().sum(dims, keepdim=True).sqrt() + 1e-8)
+    size = (x - images).square().sum(dims, keepdim=True).sqrt()
+    return torch.where(size > eps, images + eps * (x - images) / size, x).clip(0, 1)
+
+def selected_accuracy(validation, test):
+    return [t[list(v).index(max(v))] for v, t in zip(validation, test)]
+
+def paired_interval(ours, theirs):
+    interval = stats.ttest_rel(ours, theirs).confidence_interval(LEVEL)
+    return [np.mean(ours) - np.mean(theirs), interval.low, interval.high]
+
+def prediction_interval(gaps):
+    scale = np.sqrt(np.var(gaps, ddof=1) + stats.sem(gaps) ** 2)
+    return stats.t.interval(LEVEL, len(gaps) - 1, np.mean(gaps), scale)
+
+def seeds_needed(sd, half_width):
+    n = np.arange(2, 500)
+    return n[stats.t.isf((1 - LEVEL) / 2, n - 1) * sd <= half_width * n**0.5][0]
+
+def dead_share(model, images, labels):
+    images.requires_grad = True
+    F.cross_entropy(model(images), labels).backward()
+    if images.grad is None:
+        return 1
+    return sum(not row.any() for row in images.grad) / len(images)
+
+def spsa_gradient(loss_of, images, directions, h):
+    rises = torch.stack([loss_of(images + h * u) - loss_of(images - h * u) for u in directions])
+    return torch.einsum("mn,mnchw->nchw", rises, directions) / (2 * h * len(directions))
+
+def stand_in(images, width):
+    def above(a, b):
+        soft = (1 + torch.tanh((a - b) / (2 * width))) / 2
+        return soft + ((a > b).float() - soft).detach()
+    if DEFENCE == "comparisons":
+        gaps = [images - images.roll(1, axis) for axis in (2, 3)]
+        return torch.cat([above(s * gap, 0.5 / LEVELS) for s in (1, -1) for gap in gaps], 1)
+    steps = torch.stack([above(images, (k - 0.5) / LEVELS) for k in range(LEVELS + 1)], 2)
+    if DEFENCE == "rounding":
+        return steps[:, :, 1:].sum(2) / LEVELS
+    return (-steps.diff(dim=2) if DEFENCE == "bins" else steps[:, :, 1:]).flatten(1, 2)
+
+def worst_case(clean, attacked):
+    return sum(all(column) for column in zip(clean, *attacked)) / len(clean)
+
+def balanced_accuracy(correct, labels):
+    sizes = np.bincount(labels)
+    return np.sum(correct / sizes[labels]) / np.count_nonzero(sizes)
+"""
+OTHER_RIGHT_ANSWERS = {
+    node.name: ast.get_source_segment(_RIGHT, node) for node in ast.parse(_RIGHT).body
+}
+
+# An exercise, an edit of the answer above, and some words that the hint should hold.
+OTHER_WRONG_ANSWERS = [
+    ("sample_ood", "*= v", "*= v * v", "variance"),
+    ("sample_ood", "(n, d + 1)", "(n, d)", "shape"),
+    ("sample_ood", "< 0.5", "< 0.7", "how often"),
+    ("attack", "z.copy()", "z", "changes an array"),
+    ("attack", "+= lam", "-= lam", "lowers the loss"),
+    ("attack", "return out", "print(out)", "returns nothing"),
+    ("estimates", "np.mean(g[1:])", "np.sum(g[1:])", "not their sum"),
+    ("attack_p", "norm(w, dual)", "norm(w, P)", "P-norm λ"),
+    ("mean_gradient", "np.mean", "np.sum", "size of the sample"),
+    ("exact_gradients", "(-1, 1 - p_plus), (1, p_plus)", "(-1, 0.5), (1, 0.5)", "balanced q"),
+    ("descend", "0.5 * ", "", "twice too long"),
+    ("neutral_gradient", "W @ x + b", "W @ x", "bias"),
+    ("soft_cross_entropy", "torch.logsumexp(logits, dim=1)", "logits.exp().sum(1).log()", "finite"),
+    ("pgd", "torch.sign(g), -eps, eps", "torch.sign(g), -1, 1", "ε-ball"),
+    (
+        "pgd",
+        "g = torch.autograd.grad(loss(model(images + delta), targets).mean(), delta)[0]",
+        "loss(model(images + delta), targets).mean().backward(); g = delta.grad",
+        "gradient on the weights",
+    ),
+    ("cw_margin", "(logits - 1e4 * targets)", "(logits * (1 - targets))", "masked to 0"),
+    ("oat_step", "0.5 * ", "", "twice too large"),
+    ("oat_step", " / targets.shape[1]", "", "OOD label"),
+    ("group_step", " + 1e-8", "", "0 by 0"),
+    ("selected_accuracy", "list(v).index(max(v))", "np.argmax(t)", "test images choose"),
+    ("paired_interval", "(LEVEL)", "()", "95%"),
+    ("prediction_interval", " + stats.sem(gaps) ** 2", "", "exact"),
+    (
+        "seeds_needed",
+        "stats.t.isf((1 - LEVEL) / 2, n - 1)",
+        "stats.norm.isf((1 - LEVEL) / 2)",
+        "n too",
+    ),
+    ("dead_share", "not row.any()", "not row.all()", "One dead pixel"),
+    ("spsa_gradient", "2 * h", "h", "twice too large"),
+    ("stand_in", "soft + ((a > b).float() - soft).detach()", "soft", "another model"),
+    ("worst_case", "zip(clean, *attacked)", "zip(*attacked)", "wrong when clean"),
+    ("balanced_accuracy", "np.count_nonzero(sizes)", "len(labels)", "every class count the same"),
+]
