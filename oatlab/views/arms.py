@@ -124,7 +124,8 @@ class Arms:
                 "`schedule` maps step numbers to the slider's values, "
                 f"as in {{0: 0.0, 300: 1.0}}, not {self.schedule!r}."
             )
-        for value in self.schedule.values():  # Config refuses a bad one now, rather than mid-run.
+        distinct = {repr(value): value for value in self.schedule.values()}
+        for value in distinct.values():  # Config refuses a bad one now, rather than mid-run.
             self.run.config.replace(**{str(self.run.knob): value})
 
 
