@@ -41,11 +41,13 @@ class Judge:
         classes = self.logits(x[:1]).shape[1]
         return x.new_full((len(x), classes), 1 / classes)
 
-    def gradient(self, x: Tensor, labels: Tensor) -> Tensor:
-        """∇θ of the mean loss, as one vector."""
+    def gradient(self, x: Tensor, labels: Tensor, weights: Tensor | None = None) -> Tensor:
+        """∇θ of the mean loss, as one vector. It can be differentiated by the images' `weights`."""
         with tuning.eval_mode(self.model):
-            loss = cross_entropy(self.model(x), labels).mean()
-        parts = torch.autograd.grad(loss, list(self.model.parameters()))
+            losses = cross_entropy(self.model(x), labels)
+        loss = (losses if weights is None else weights * losses).mean()
+        theta = list(self.model.parameters())
+        parts = torch.autograd.grad(loss, theta, create_graph=weights is not None)
         return torch.cat([part.flatten() for part in parts])
 
     @cached_property
@@ -74,20 +76,11 @@ def attacked_confidence(judge: Judge, x: Tensor) -> Tensor:
 def alignment(judge: Judge, x: Tensor) -> Tensor:
     """Each image's share of the cosine between OAT's gradient and the held-out images'."""
     labels = judge.uniform(x)
-    x = judge.attacked(x, labels)
-    weights = {name: weight.detach() for name, weight in judge.model.named_parameters()}
-    parts = judge.wanted.split([weight.numel() for weight in weights.values()])
-    direction = {
-        name: it.view(weights[name].shape) for name, it in zip(weights, parts, strict=True)
-    }
-
-    def losses(weights: dict[str, Tensor]) -> Tensor:
-        return cross_entropy(torch.func.functional_call(judge.model, weights, x), labels)
-
-    # An image's gradient times a direction is the slope of its loss that way: one pass gives all.
-    with tuning.eval_mode(judge.model):
-        slopes = torch.func.jvp(losses, (weights,), (direction,))[1]
-    return slopes / judge.gradient(x, labels).norm()
+    # The gradient is linear in each image's weight, so one more derivative gives every share.
+    weights = x.new_ones(len(x), requires_grad=True)
+    gradient = judge.gradient(judge.attacked(x, labels), labels, weights)
+    cosine = gradient @ judge.wanted / gradient.norm().detach()
+    return len(x) * torch.autograd.grad(cosine, weights)[0]
 
 
 def transfer(judge: Judge, x: Tensor) -> Tensor:
