@@ -25,7 +25,7 @@ SETUP_TAG = "oatlab-setup"
 # On Colab, "@title" heads the form that stands in for the cell's code.
 SETUP_MARKER = "# @title oatlab set-up"
 SETUP = """\
-{marker}: run this cell first, and again after a disconnect
+{marker}: run this before any other cell, and again after a disconnect
 USE_DRIVE = True  # @param {{type:"boolean"}}
 
 # {about}
