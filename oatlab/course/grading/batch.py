@@ -13,6 +13,7 @@ from oatlab.course.grading.gradebook import write_gradebook
 from oatlab.course.grading.isolation import Limits
 from oatlab.course.grading.pages import feedback_names, write_pages
 from oatlab.course.grading.roster import Roster, Student, read_roster
+from oatlab.course.grading.state import FILE as STATE_FILE
 from oatlab.course.grading.state import load_state
 from oatlab.course.marking import Scheme, Submission, marking_scheme
 from oatlab.course.masters import DEFAULT_COURSE_SEED, Master, solution_copy
@@ -31,8 +32,10 @@ def grade(
     jobs: int | None = None,
     rerun: bool = False,
 ) -> list[Entry]:
-    if out.is_file():
-        raise UserError(f"{out} is a file. --out names the folder for the gradebook and feedback.")
+    is_ours = (out / marks.FILE).exists() or (out / STATE_FILE).exists()
+    is_foreign = (out / "index.html").exists() and not is_ours
+    if out.is_file() or out.resolve() == submissions.resolve() or is_foreign:
+        raise UserError(f"{out} holds something else. Give the grades an --out of their own.")
     state = load_state(out, master.name)
     students = read_roster(roster) if roster else Roster()
     scheme = marking_scheme(master, course_seed)

@@ -20,6 +20,7 @@ from oatlab.messages import UserError
 
 VERSION = 1
 PLUGIN = "oatlab.course.grading.otter_plugin.Marking"
+_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"  # the one that the instructor tried
 _TEST = """\
 from otter.test_files import test_case
 
@@ -75,7 +76,7 @@ def write_autograder(master: Master, course_seed: int | str, limits: Limits, out
             (folder / "tests" / f"{part.id}.py").write_text(test, encoding="utf-8")
         (folder / "otter_config.json").write_text(json.dumps(config), encoding="utf-8")
         (folder / "requirements.txt").write_text("\n".join(_requirements()), encoding="utf-8")
-        command = [sys.executable, "-m", "otter", "generate"]
+        command = [sys.executable, "-m", "otter", "generate", "--python-version", _PYTHON]
         otter = subprocess.run(command, cwd=folder, capture_output=True, text=True)
         if otter.returncode:
             raise UserError(f"otter-grader could not make the autograder:\n{otter.stderr[-1000:]}")

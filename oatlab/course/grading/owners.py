@@ -15,6 +15,7 @@ _CANVAS = re.compile(r"(?P<name>[^_]+)_(?P<late>(?:LATE|late)_)?(?P<id>\d+)_(?P<
 _MOODLE = re.compile(r"(?P<name>.+)_(?P<id>\d+)_assignsubmission_.*")
 _BLACKBOARD = re.compile(r"(?P<who>.+?_.+?)_attempt_(?P<time>\d{4}(?:-\d\d){5}).*")
 _RECEIPT = re.compile(r"Name: *(?P<name>.*) \((?P<id>[^()]+)\)\s*$", re.MULTILINE)
+_MOST_OF_ONE_STUDENT = 4  # notebooks in a folder; with more, it is taken for a class
 # Words that people add to a file's name, and that name nobody.
 _FILLER = re.compile(
     r"assignments?|homework|hw|submissions?|copy|of|final|draft|new|old|fixed|backup|untitled"
@@ -112,6 +113,7 @@ def _by_path(
     files: list[Upload], depth: int, is_enrolled: Callable[[str], bool]
 ) -> Iterator[tuple[Upload, tuple[str, ...]]]:
     """Each file, with the path of the file or folder that is named after its owner."""
+    everyones = sum(file.is_notebook for file in files)
     for name, inside in _entries(files, depth).items():
         if all(len(file.path) == depth + 1 for file in inside):
             if not (_may_be_work(inside[0]) or is_enrolled(_stem(name))):
@@ -119,9 +121,11 @@ def _by_path(
         elif not is_enrolled(_stem(name)):
             inside = [file for file in inside if len(file.path) > depth + 1]
             people = _people(inside, depth + 1)
+            notebooks = sum(file.is_notebook for file in inside)
             # When in doubt, split: a row too many is seen, and a row too few is not.
             if (
                 len(people) > 1
+                or notebooks > (1 if notebooks == everyones else _MOST_OF_ONE_STUDENT)
                 or any(map(is_enrolled, people))
                 or (people and not _names_someone(name))
             ):

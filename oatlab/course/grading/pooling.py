@@ -87,7 +87,7 @@ def pool_results(entries: list[Entry]) -> Pool | None:
             elif entry.status == GRADED:
                 silent.append(entry)
         except UserError as error:
-            entry.notices.append(f"Not pooled. {error}")
+            entry.notices.append(f"Not pooled. {error!s:.300}".encode(errors="replace").decode())
     pairs: dict[str, PairResult] = {}
     for entry, pair in found:
         # A copy would count twice, and make the interval too narrow.

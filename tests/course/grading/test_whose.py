@@ -103,6 +103,14 @@ def test_namesakes_are_never_merged_or_guessed(answers, tiny_master):
     assert len(answers({"one_2026_0301_a.ipynb": one, "two_2026_0301_a.ipynb": two})) == 2
 
 
+def test_a_class_is_not_taken_for_one_students_folder(answers, tiny_master):
+    one = unsolved(tiny_master)
+    assert len(answers({f"class/submission_{n}.ipynb": one for n in range(2)})) == 2
+    assert len(answers({f"{s}/hw_{n}.ipynb": one for n in range(5) for s in ("am", "pm")})) == 10
+    folders = {f"{s}/{name}.ipynb": one for s in "ab" for name in ("draft", "final")}
+    assert list(answers(folders)) == ["a", "b"]
+
+
 def test_the_latest_attempt_with_work_in_it_is_marked(answers, tiny_master):
     files = {
         "one_51_901_a.ipynb": unsolved(tiny_master, why="first"),
@@ -155,6 +163,8 @@ def test_other_mistakes_in_the_command(grade, tiny_master, tmp_path):
     other = as_bytes(unsolved(tiny_master)).replace(b"'tiny'", b"'other'")
     hand_in(tmp_path / "in", {"a.ipynb": other})
     assert "are of 'other', not 'tiny'" in grade(status=2)
+    hand_in(tmp_path / "out", {"index.html": b"the course's site"})
+    assert "holds something else" in grade(status=2)
     hand_in(tmp_path / "out", {"grading.json": {"version": 1, "assignment": "b", "code": {}}})
     assert "holds the grades of b" in grade(status=2)
     hand_in(tmp_path / "out", {"grading.json": {"version": 2}})
