@@ -10,6 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import nbformat
 import psutil
 from nbclient import NotebookClient
 
@@ -23,6 +24,7 @@ def main():
     parser.add_argument("names", nargs="*", default=sorted(p.stem for p in FOLDER.glob("*.ipynb")))
     parser.add_argument("--photos", type=Path, help="the project's target; the OOD set is cifar100")
     parser.add_argument("--course-seed", default="0")
+    parser.add_argument("--keep", type=Path, help="a folder for the executed solution copies")
     options = parser.parse_args()
     for name in options.names:
         notebook = solution_copy(find_master(name), options.course_seed)
@@ -32,6 +34,9 @@ def main():
                 cell.source = cell.source.replace('"planted-ood"', '"cifar100"')
         started = time.perf_counter()
         seconds = execute(notebook)
+        if options.keep:
+            options.keep.mkdir(parents=True, exist_ok=True)
+            nbformat.write(notebook, options.keep / f"{name}.ipynb")
         outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
         printed = "".join(output.text for output in outputs if output.get("name") == "stdout")
         print(f"{name}: {seconds:.0f} CPU s, {time.perf_counter() - started:.0f} s on the clock")

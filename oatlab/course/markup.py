@@ -17,7 +17,9 @@ from typing import Any, Literal
 from oatlab.messages import UserError
 
 _HEADER = re.compile(r"# (EXERCISE|QUESTION) ([\w-]+) \((\d+(?:\.\d+)?) points?\): *(\S.*)")
-_SOLUTION = re.compile(r"^( *)# BEGIN SOLUTION *\n(.*?)^ *# END SOLUTION *$\n?", re.M | re.S)
+_SOLUTION = re.compile(
+    r"^( *)# BEGIN SOLUTION( \(no stub\))? *\n(.*?)^ *# END SOLUTION *$\n?", re.M | re.S
+)
 # Also the near misses, since a marker that is passed over would hand out what it should hide.
 _MARKER = re.compile(
     r"^[ \t]*#+ *((EXERCISE|QUESTION|ANSWER|RUBRIC|CHECK|VARIANT)\b|(?i:(BEGIN|END) +SOLUTION)).*",
@@ -68,11 +70,11 @@ def is_variant(code: str) -> bool:
 
 
 def with_solutions(code: str) -> str:
-    return _SOLUTION.sub(r"\2", code).rstrip("\n")
+    return _SOLUTION.sub(r"\3", code).rstrip("\n")
 
 
 def without_solutions(code: str, stub: str) -> str:
-    return _SOLUTION.sub(lambda block: f"{block[1]}{stub}\n", code).rstrip("\n")
+    return _SOLUTION.sub(lambda block: "" if block[2] else f"{block[1]}{stub}\n", code).rstrip("\n")
 
 
 def refuse_stray_markers(text: str) -> None:

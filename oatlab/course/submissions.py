@@ -69,6 +69,7 @@ class Submission:
         """The answer's cell and the cells added below it. `given` has the handout's first lines."""
         texts, figures = [], []
         current = None
+        ahead = set(given)
         for cell in self.cells:
             source, is_code = _source(cell), cell.get("cell_type") == "code"
             marker = _ANSWER.search(source)
@@ -76,8 +77,9 @@ class Submission:
                 current, source = marker[1], _ANSWER.sub("", source)
             elif _cell_id(cell).startswith("answer-"):
                 current = _cell_id(cell).removeprefix("answer-")
-            elif first_line(source) in given:
+            elif first_line(source) in (ahead if is_code else given):
                 current = None
+                ahead.discard(first_line(source))  # Code that begins so again is a student's copy.
             if current == part_id:
                 text = source.replace(PLACEHOLDER, "").strip()
                 texts.append(f"```\n{text}\n```" if is_code and text else text)

@@ -93,6 +93,13 @@ def test_a_slip_in_a_master_is_refused_with_its_cause(tmp_path, old, new, messag
         student_copy(write_master(tmp_path, old, new))
 
 
+def test_a_block_with_no_stub_leaves_no_trace(tmp_path):
+    block = "import numpy as np\n# BEGIN SOLUTION (no stub)\nsecret = 1\n# END SOLUTION"
+    master = write_master(tmp_path, "import numpy as np", block)
+    assert student_copy(master).cells[1].source == "import numpy as np"
+    assert solution_copy(master).cells[1].source == "import numpy as np\nsecret = 1"
+
+
 def test_a_missing_or_damaged_master_is_named(tmp_path):
     with pytest.raises(UserError, match="one of assignment1"):
         find_master("assignment9")
@@ -172,12 +179,14 @@ def test_a_written_answer_takes_the_cells_added_below_it_and_their_figures(maste
     notebook = student_copy(master, 7)
     notebook.cells[-1].source = notebook.cells[-1].source.replace(PLACEHOLDER, "Because <b>.")
     picture = {"image/png": base64.b64encode(b"picture").decode()}
-    drawn = new_code_cell("plot()", outputs=[nbformat.v4.new_output("display_data", picture)])
+    drawn = new_code_cell(
+        "import numpy as np", outputs=[nbformat.v4.new_output("display_data", picture)]
+    )
     notebook.cells += [new_markdown_cell("And so."), drawn]
     for cell in notebook.cells:  # as some editors do
         del cell["id"]
     answer = scheme.answer("why-nearest", Submission(notebook))
-    assert answer.text == "Because <b>.\n\nAnd so.\n\n```\nplot()\n```"
+    assert answer.text == "Because <b>.\n\nAnd so.\n\n```\nimport numpy as np\n```"
     assert [figure.data for figure in answer.figures] == [b"picture"]
 
 
