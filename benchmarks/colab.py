@@ -70,7 +70,9 @@ def play(notebook: colab_driver.ClassicNotebook) -> str:
     notebook.wait_finished()
     cells = notebook.cells()
     printed = "".join(str(out.get("text", "")) for cell in cells for out in cell.get("outputs", []))
-    assert "Warning" not in printed and "missing" not in printed[:400], printed
+    # The kit's own warnings are about a model, such as one trained for two steps.
+    complaints = re.findall(r".*(?:(?<!Oatlab)Warning:|packages are missing).*", printed)
+    assert not complaints, complaints
     if alpha is not None:
         trained_with = [
             float(word) for word in notebook.output(len(cells) - 1).inner_text().split()
@@ -106,6 +108,7 @@ def main() -> None:
     shown = ("torch", "numpy", "matplotlib", "ipykernel", "ipywidgets", "notebook")
     version = subprocess.check_output([python, "--version"], text=True).strip()
     print(version, *(f"{name} {before[name]}" for name in shown), sep=", ")
+    failed = False
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=find_chromium(), args=CHROMIUM_FLAGS)
         for name in names:
@@ -119,13 +122,15 @@ def main() -> None:
                 with colab_driver.session(browser, python, handout, home, drive) as notebook:
                     try:
                         result = play(notebook)
-                    finally:
-                        if args.pictures:
-                            notebook.photograph(args.pictures / name.replace(":", "-"))
+                    except AssertionError as error:
+                        result, failed = f"FAILED: {error}", True
+                    if args.pictures:
+                        notebook.photograph(args.pictures / name.replace(":", "-"))
                 size, seconds = handout.stat().st_size / 1e6, time.monotonic() - began
                 print(f"{name:<28}{size:4.1f} MB {seconds:5.0f} s  {result}", flush=True)
     assert colab_driver.installed(python) == before
     print(f"All {len(before)} installed packages have the versions that they had.")
+    sys.exit(int(failed))
 
 
 if __name__ == "__main__":
