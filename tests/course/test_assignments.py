@@ -3,6 +3,7 @@
 import copy
 import functools
 import inspect
+import itertools
 import re
 
 import IPython.display
@@ -17,7 +18,6 @@ import oatlab
 from oatlab import attacks
 from oatlab.course import markup
 from oatlab.course.attempts import NOT_WRITTEN, attempt
-from oatlab.course.checks import Check
 from oatlab.course.definitions import needed, statements
 from oatlab.course.editions import Edition, stream
 from oatlab.course.marking import Submission, marking_scheme
@@ -61,6 +61,11 @@ def course(name, seed=SEED):
     return Course(name, seed)
 
 
+@functools.cache
+def visible_check(name, exercise):
+    return course(name).edition.check(exercise, stream("visible", exercise))
+
+
 def mistakes(edition, exercise):
     """Each of an exercise's MISTAKES, as a cell that a student might hand in, and its hint."""
     sources = [cell.source for cell in edition.cells if cell.cell_type == "code"]
@@ -80,7 +85,8 @@ def run_all(notebook, monkeypatch, folder):
     monkeypatch.chdir(folder)
     for cell in notebook.cells:
         if cell.cell_type == "code":
-            exec(cell.source.replace('SCALE = "class"', 'SCALE = "quick"'), namespace)
+            source = cell.source.replace('SCALE = "class"', 'SCALE = "quick"')
+            exec(source.replace("SIZE = 32", "SIZE = 16"), namespace)
     return namespace, figures
 
 
@@ -134,6 +140,7 @@ def test_both_copies_run_from_top_to_bottom(name, monkeypatch, tmp_path, capsys)
         assert (result.seed, result.scale) == (student_seed("student-01"), "quick")
 
 
+@pytest.mark.filterwarnings("ignore::oatlab.messages.OatlabWarning")
 def test_the_project_runs_on_a_folder_of_unsplit_unequal_photos(monkeypatch, tmp_path, capsys):
     rng = np.random.default_rng(0)
     for name, count in {"oak": 30, "birch $1 or $": 8, "yew": 2, "": 20}.items():
@@ -163,7 +170,7 @@ def test_a_students_copy_holds_no_solution_rubric_hidden_case_or_seed(name):
         for line in f"{part.solution}\n{part.rubric}".splitlines():
             assert len(line) < 30 or line not in text
     for exercise, hidden in made.scheme.checks.items():
-        visible = made.edition.check(exercise, stream("visible", exercise))
+        visible = visible_check(name, exercise)
         assert not any(case in visible.cases for case in hidden.cases)
         body = mistakes(made.edition, exercise)[0][0].rpartition('"""')[2]
         last_line = body.strip().splitlines()[-1].strip()
@@ -176,7 +183,7 @@ def test_each_likely_mistake_loses_the_points_and_gets_its_own_hint(name, exerci
     made = course(name)
     wrong = mistakes(made.edition, exercise)
     assert len({hint for _, hint in wrong}) >= 3
-    visible = made.edition.check(exercise, stream("visible", exercise))
+    visible = visible_check(name, exercise)
     assert [hint for hint, _ in visible.mistakes] == [hint for _, hint in wrong]
     for code, hint in wrong:
         mark = made.mark(exercise, code)
@@ -199,7 +206,7 @@ def test_a_mistake_made_in_that_other_way_gets_a_fitting_hint(exercise, old, new
 @each_exercise
 def test_replaying_the_visible_values_passes_the_check_and_earns_nothing(name, exercise):
     made = course(name)
-    visible = made.edition.check(exercise, stream("visible", exercise))
+    visible = visible_check(name, exercise)
     pasted = attempt(made.function(exercise), visible.cases, visible.probe)
     assert visible.judge(pasted) == ""
     replayed = type(pasted)(pasted.observations * 2)  # one for each hidden case
@@ -295,8 +302,10 @@ def test_in_every_variant_each_mistake_shows_and_another_courses_answer_fails(
     checks = [edition.check(exercise, np.random.default_rng(0)) for edition in editions.values()]
     for edition, check in zip(editions.values(), checks, strict=True):
         assert len(check.mistakes) == len(mistakes(edition, exercise))
+        pairs = itertools.combinations([found for _, found in check.mistakes], 2)
+        assert all(check.differences(*pair) for pair in pairs)
         others = [other for other in checks if other is not check]
-        assert all(Check.differences(check, other.expected, check.expected) for other in others)
+        assert all(check.differences(other.expected, check.expected) for other in others)
 
 
 def test_assignment_1s_solution_agrees_with_the_kits_quadrature():
