@@ -286,7 +286,7 @@ def test_the_kits_way_fails_the_part_that_varies(exercise):
         ("attack_p", "P", 8),
         ("neutral_gradient", "PRIOR", 4),
         ("group_step", "GROUP", 4),
-        ("paired_interval", "LEVEL", 5),
+        ("paired_interval", "LEVEL", 3),
         ("stand_in", "DEFENCE", 4),
     ],
 )
