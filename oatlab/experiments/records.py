@@ -15,7 +15,7 @@ from oatlab.models.weights import read_tensors
 from oatlab.training import Config
 from oatlab.training.folder import check_format
 
-FOLDER = Path(__file__).parent / "recorded"
+FOLDER = Path(__file__).parent / "shipped"
 RECORD_FORMAT = 1
 MODELS = {"baseline": "pgd", "oat": "oat"}  # and the row of "controls" that each comes from
 
