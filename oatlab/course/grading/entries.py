@@ -142,7 +142,8 @@ def _check_handouts(entries: list[Entry], scheme: Scheme) -> None:
             )
         raise UserError(
             f"{share} come from a handout of another course seed, so right answers would be marked "
-            "wrong. Give the same --course-seed as you gave `oatlab handout`."
+            "wrong. Give the same --course-seed as you gave `oatlab handout`, and the master as it "
+            "was then."
         )
     for entry in entries:
         if notice := handout_notice(entry.submission, scheme):

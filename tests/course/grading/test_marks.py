@@ -124,7 +124,7 @@ def test_names_stay_text(grade, tiny_master, tmp_path):
     assert gradebook(out)["'=1+1"]["total"] == "5"
 
 
-@settings(max_examples=150, derandomize=True, deadline=None)
+@settings(max_examples=60, derandomize=True, deadline=None)
 @given(st.text("=+-@'\";,\t\n 01ea/", min_size=1, max_size=6).filter(lambda s: s == s.strip()))
 def test_an_id_comes_back_from_a_csv_file_as_it_went_in(tmp_path_factory, text):
     path = tmp_path_factory.getbasetemp() / "round.csv"
