@@ -6,7 +6,7 @@ import sys
 import time
 import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -15,7 +15,12 @@ from filelock import FileLock, Timeout
 from studies import bench, ideas, ledger, scoring, search, tables
 from studies.design import Arm, NotReady, Study
 
-STUDIES = {**tables.STUDIES, **search.STUDIES, **scoring.STUDIES, **ideas.STUDIES}
+STUDIES: dict[str, Callable[[], Study]] = {
+    **tables.STUDIES,
+    **search.STUDIES,
+    **scoring.STUDIES,
+    **ideas.STUDIES,
+}
 
 
 def lacking(name: str, study: Study, autoattack: str) -> Iterator[tuple[Arm, int]]:

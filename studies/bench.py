@@ -75,7 +75,7 @@ def test(arm: Arm, seed: int) -> dict[str, Any]:
     run, setup, target = trained(arm, seed), arm.setup, target_of(arm)
     assert target.test is not None
     attacks = [name for name in attacks_of(setup) if name != "aa"]
-    values = {}
+    values: dict[str, dict[str, float]] = {}
     for checkpoint in ("last", "best"):
         if checkpoint == "best" and run["best_is_last"]:
             values["best"] = dict(values["last"])

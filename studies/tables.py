@@ -1,6 +1,7 @@
 """The paper's tables and figures at class size, and two sweeps of OAT-S that they lack."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import replace
 
 from oatlab import Config, load
@@ -38,7 +39,7 @@ def table(name: str) -> Study:
     arms = [
         replace(arm, autoattack=BOTH, extras=functools.partial(_detection, arm)) for arm in arms
     ]
-    return Study(plan.title, arms, range(5), notes)
+    return Study(plan.title, arms, range(plan.runs), notes)
 
 
 @functools.cache
@@ -60,6 +61,7 @@ def _partner(row: Row, rows: list[Row]) -> str | None:
     ]
     plain = [other for other in group if other.setup.ood is None]
     own = row.setup.config
+    fields: tuple[str, ...]
     if row.setup.ood:
         fields = ("method", "mixing", "unlabelled_size")
     else:
@@ -82,4 +84,5 @@ def _detection(arm: Arm, seed: int) -> dict[str, float]:
     }
 
 
-STUDIES = {**{name: functools.partial(table, name) for name in RECIPES}, "capacity": capacity}
+STUDIES: dict[str, Callable[[], Study]] = {name: functools.partial(table, name) for name in RECIPES}
+STUDIES["capacity"] = capacity

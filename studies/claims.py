@@ -1,0 +1,168 @@
+"""The paper's claims as contrasts between recorded rows. Run it to write them into the docs."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from oatlab import UserError, recorded
+from oatlab.experiments import recipe
+from oatlab.experiments.comparison import Difference, paired_difference
+from oatlab.experiments.records import Table
+
+PAGE = Path(__file__).parents[1] / "docs" / "claims.md"
+BEGIN, END = "<!-- from the records: {} -->", "<!-- end -->"
+ATTACKS = {
+    "clean": "accuracy",
+    "error": "error",
+    "train-error": "training error",
+    "aa": "AutoAttack",
+}
+
+Term = tuple[int, str, str]  # a sign, a row and a metric
+
+
+class Claim(NamedTuple):
+    """The paper says that the sum of `terms` is above 0."""
+
+    text: str
+    table: str
+    terms: tuple[Term, ...]
+    checkpoint: str = "best"  # the one that decides
+
+    def ours(self, checkpoint: str) -> Difference | None:
+        try:
+            record = recorded(self.table)
+            each = [
+                [sign * value for value in record.values(row, metric, checkpoint)]
+                for sign, row, metric in self.terms
+            ]
+        except UserError:
+            return None
+        sums = [sum(seed) for seed in zip(*each, strict=False)]
+        return paired_difference(sums, [0] * len(sums)) if len(sums) >= 3 else None
+
+    def papers(self) -> str:
+        figures = {row.name: row.paper for row in recipe(self.table, "paper").rows}
+        if all(metric in figures[row] for _, row, metric in self.terms):
+            return (
+                f"{100 * sum(sign * figures[row][metric] for sign, row, metric in self.terms):+.1f}"
+            )
+        return "a plot"
+
+    def line(self) -> list[str]:
+        found = self.ours(self.checkpoint)
+        verdict = (
+            "not tested"
+            if found is None
+            else "**reproduced**"
+            if found.low > 0
+            else "not reproduced"
+        )
+        ours = [str(self.ours(checkpoint) or "–") for checkpoint in ("best", "last")]
+        return [self.text, f"`{self.table}`", self.papers(), *ours, verdict]
+
+
+def beats(
+    text: str, table: str, group: str, ours: str, theirs: str, *metrics: str
+) -> Iterator[Claim]:
+    for metric in metrics or ("clean",):
+        terms = (1, f"{group}/{ours}", metric), (-1, f"{group}/{theirs}", metric)
+        named = f"{text}, {ATTACKS.get(metric, metric.upper())}" if metrics else text
+        yield Claim(named, table, terms)
+
+
+def with_an_attacker() -> Iterator[Claim]:
+    three, names = ("pgd100", "cw100", "aa"), {"cifar10": "CIFAR-10", "cifar100": "CIFAR-100"}
+    for group, name in (names | {"imagenette64": "Imagenette"}).items():
+        yield from beats(
+            f"OAT helps PGD training on {name}", "table1", group, "oat-pgd", "pgd", *three
+        )
+    for group, name in names.items():
+        yield from beats(
+            f"OAT helps TRADES on {name}", "table1", group, "oat-trades", "trades", *three[1:]
+        )
+    yield from beats("OAT beats CutMix", "table1", "cifar10", "oat-pgd", "pgd+cutmix", *three)
+    yield Claim("The gain is larger under PGD than under CW", "table1", (
+        (1, "cifar10/oat-pgd", "pgd100"), (-1, "cifar10/pgd", "pgd100"),
+        (-1, "cifar10/oat-pgd", "cw100"), (1, "cifar10/pgd", "cw100"),
+    ))  # fmt: skip
+    for source, name in {"svhn": "SVHN", "simpsons": "Simpsons", "fashion": "Fashion"}.items():
+        yield from beats(
+            f"{name} helps CIFAR-10", "table2", "cifar10", f"oat-{source}", "pgd", "cw20"
+        )
+    for source, name in {"places365": "Places365", "visda17": "VisDA-17"}.items():
+        yield from beats(
+            f"{name} helps Imagenette", "table2", "imagenette64", f"oat-{source}", "pgd", "cw20"
+        )
+    yield from beats(
+        "SVHN helps more than plain Fashion", "table2", "cifar10", "oat-svhn", "oat-fashion", "cw20"
+    )
+    yield from beats(
+        "OAT helps on Imagewoof", "table6", "imagewoof64", "oat-imgnet990", "pgd", "pgd20", "cw20"
+    )
+    yield from beats("α = 5 beats α = 1", "table8", "cifar10", "alpha5", "alpha1", "pgd20")
+    yield from beats("α = 1 beats α = 5", "table8", "cifar10", "alpha1", "alpha5", "cw20")
+    yield from beats(
+        "OAT adds to many pseudo-labels", "figure1", "a/500k", "oat", "pseudo-label", "pgd100"
+    )
+    yield from beats("OAT adds to RST", "figure1", "b", "oat-rst", "rst", "pg-madry", "aa")
+
+
+def with_no_attacker() -> Iterator[Claim]:
+    for group, name in {"cifar10": "CIFAR-10", "cifar100": "CIFAR-100"}.items():
+        for size, amount in {"n2500": "few", "full": "all"}.items():
+            text = f"OAT helps on {amount} {name} images"
+            yield from beats(text, "table3", f"{group}/{size}", "oat-80m-ti", "standard")
+    yield Claim("The gain is larger with few images", "table3", (
+        (1, "cifar10/n2500/oat-80m-ti", "clean"), (-1, "cifar10/n2500/standard", "clean"),
+        (-1, "cifar10/full/oat-80m-ti", "clean"), (1, "cifar10/full/standard", "clean"),
+    ))  # fmt: skip
+    yield from beats(
+        "A similar source beats SVHN", "table3", "cifar10/n2500", "oat-80m-ti", "oat-svhn"
+    )
+    yield from beats(
+        "Fusion beats Pseudo-label", "table3", "cifar10/full", "fusion", "pseudo-label"
+    )
+    for table, group, name in (
+        ("table3", "imagenette", "Imagenette"),
+        ("table7", "imagewoof", "Imagewoof"),
+    ):
+        for pixels in (64, 160):
+            text = f"OAT helps on 100 {name} images, {pixels} px"
+            yield from beats(text, table, f"{group}{pixels}/n100", "oat-imgnet990", "standard")
+    yield from beats(
+        "OAT adds to Mixup: lower", "table9", "cifar10", "mixup", "oat-80m-ti+mixup", "error"
+    )
+    text = "OAT hinders memorising random labels (judged at the last step): higher"
+    for claim in beats(text, "figure2", "a", "oat", "standard", "train-error"):
+        yield claim._replace(checkpoint="last")
+    text = "With true labels and no augmentation, OAT ends better (likewise): lower"
+    for claim in beats(text, "figure2", "b", "standard", "oat", "error"):
+        yield claim._replace(checkpoint="last")
+
+
+def claims_table(claims: Iterator[Claim]) -> str:
+    header = ["The paper's claim", "Record", "Paper", "Ours, best", "Ours, last", "At class size"]
+    return Table("", [header, *(claim.line() for claim in claims)], "").markdown()
+
+
+def blocks() -> dict[str, str]:
+    controls = recorded("controls")
+    return {
+        "controls, last": controls.table("last", gain="aa").markdown(),
+        "controls, best": controls.table("best", gain="aa").markdown(),
+        "with an attacker": claims_table(with_an_attacker()),
+        "with no attacker": claims_table(with_no_attacker()),
+    }
+
+
+def filled(page: str) -> str:
+    """The page with each marked block written afresh."""
+    for name, block in blocks().items():
+        before, mark, rest = page.partition(BEGIN.format(name))
+        page = f"{before}{mark}\n{block}\n{rest[rest.index(END) :]}"
+    return page
+
+
+if __name__ == "__main__":
+    PAGE.write_text(filled(PAGE.read_text(encoding="utf-8")), encoding="utf-8")
