@@ -36,9 +36,10 @@ def table(name: str) -> Study:
     notes = [note for note in plan.notes if "160" not in note]
     if name != "controls":
         return Study(plan.title, arms, range(plan.runs), notes)
-    arms = [
-        replace(arm, autoattack=BOTH, extras=functools.partial(_detection, arm)) for arm in arms
-    ]
+    for place, arm in enumerate(arms):
+        # AutoAttack takes as long as training, so a control meets it at its best checkpoint only.
+        attacked = BOTH if arm.name in ("pgd", "oat") else ("best",)
+        arms[place] = replace(arm, autoattack=attacked, extras=functools.partial(_detection, arm))
     return Study(plan.title, arms, range(plan.runs), notes)
 
 
