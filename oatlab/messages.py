@@ -35,3 +35,10 @@ def memory_advice(cure: str) -> Iterator[None]:
             f"The device ran out of memory. {cure} In a notebook, restarting the kernel frees what "
             "earlier runs hold."
         ) from error
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("days", 86_400), ("h", 3600), ("min", 60)):
+        if (count := seconds / size) >= 2:
+            return f"{count:,.{int(count < 10)}f} {unit}"
+    return f"{seconds:.0f} s"

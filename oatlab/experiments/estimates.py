@@ -11,6 +11,7 @@ from oatlab.evaluation.accuracy import plan_attacks
 from oatlab.experiments.recipes import Recipe, missing_data
 from oatlab.experiments.scales import SPARE, Setup
 from oatlab.experiments.sweeps import attacks_of
+from oatlab.messages import duration
 from oatlab.training import Config, Run
 from oatlab.training.config import training_attack, validation_interval
 from oatlab.training.devices import choose_device, choose_precision, describe
@@ -62,17 +63,6 @@ def testing_seconds(setup: Setup) -> float:
     if "aa" in setup.metrics:
         steps += (setup.aa_size or whole) * _survivors(setup) * AUTOATTACK_STEPS
     return 2 * steps * _rates(setup, "fp32")[1]
-
-
-def duration(seconds: float) -> str:
-    for unit, size in (("days", 86_400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * size:
-            return (
-                f"{seconds / size:,.0f} {unit}"
-                if seconds >= 10 * size
-                else f"{seconds / size:.1f} {unit}"
-            )
-    return f"{seconds:.0f} s"
 
 
 def _survivors(setup: Setup) -> float:

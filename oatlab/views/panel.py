@@ -9,7 +9,7 @@ from typing import Any
 from IPython.display import display
 
 from oatlab.data import ImageSet
-from oatlab.messages import UserError, announce
+from oatlab.messages import UserError, announce, duration
 from oatlab.training import Run
 from oatlab.views import frontend, style
 from oatlab.views.arms import Arms
@@ -194,11 +194,3 @@ class Panel:
             for knob in self.controls.knobs:
                 knob.slider.observe(lambda _, knob=knob: knob.sync(), "value")
                 display(knob.slider)
-
-
-def duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    if seconds < 90 * 60:
-        return f"{seconds / 60:.0f} min"
-    return f"{seconds / 3600:.1f} h"
