@@ -84,14 +84,13 @@ def main() -> None:
     parser.add_argument("--commit", help="for a copy of the code that is outside git")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--precision", default="fp32")
-    parser.add_argument("--cuda-graph", action="store_true")
     args = parser.parse_args()
     if unknown := {name.partition("=")[0] for name in args.names} - set(STUDIES):
         parser.error(f"There is no study {unknown.pop()!r}. Choose from {', '.join(STUDIES)}.")
 
     args.out.mkdir(parents=True, exist_ok=True)
     bench.folder = args.out
-    bench.hardware = {name: getattr(args, name) for name in ("device", "precision", "cuda_graph")}
+    bench.hardware = {"device": args.device, "precision": args.precision}
     describe = ["git", "describe", "--always", "--dirty"]
     bench.commit = args.commit or subprocess.check_output(describe, text=True).strip()
     warnings.simplefilter("once")

@@ -26,7 +26,7 @@ HELD_OUT = 2000
 
 # Set once by the command line.
 folder = Path("results")
-hardware: dict[str, Any] = {}  # Config's device, precision and cuda_graph
+hardware: dict[str, Any] = {}  # Config's device and precision
 commit = "unknown"
 
 

@@ -11,10 +11,10 @@ from oatlab.data import as_ood, planted
 from oatlab.evaluation.accuracy import sample
 from oatlab.experiments.records import Record
 from oatlab.experiments.scales import Setup
-from oatlab.experiments.scores import FROM_THEORY, SCORES, Judge
 from oatlab.training.splits import split
 from studies import bench
 from studies.design import Arm, Study, Twist, finished, setup
+from studies.scores import FROM_THEORY, SCORES, Judge
 
 CHOOSE_ON, REPORT_ON = TARGETS = ("cifar10", "imagenette")
 SHARED = ("cifar100", "svhn", "simpsons", "fashion", "tiny-imagenet", "imagewoof")

@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from oatlab import tuning
 from oatlab.data import ImageSet
 from oatlab.messages import UserError
-from oatlab.models.small import SmallNet
 
 
 def batches(
@@ -27,8 +26,6 @@ def _default_size(model: nn.Module, images: ImageSet) -> int:
     """Attacking a batch should take no more memory than training the same model does."""
     weights = sum(weight.numel() for weight in model.parameters())
     size = 256 if weights < 1e6 else 128 if weights < 2e7 else 64
-    if isinstance(model, SmallNet) and weights < 2e6 and tuning.placement(model)[0].type == "cuda":
-        size = 2048  # fewer would leave the GPU waiting for Python
     _, height, width = images.shape
     return min(size, max(16, size * 32 * 32 // (height * width)))
 

@@ -6,6 +6,8 @@ from torch import nn
 from oatlab.data import ImageSet
 from oatlab.evaluation.batches import predict
 
+__all__ = ["detection_auroc"]
+
 
 def detection_auroc(model: nn.Module, own: ImageSet, other: ImageSet) -> float:
     """The chance that the model is surer of a random `own` image than of a random `other` one."""

@@ -13,7 +13,7 @@ from oatlab.models.normalise import NORMALISATIONS
 from oatlab.training.settings import checked, setting
 
 # These suit a run to its hardware, so a resumed run may differ in them.
-FREE_ON_RESUME = ("device", "precision", "accumulate", "compile", "cuda_graph", "checkpoint_every")
+FREE_ON_RESUME = ("device", "precision", "accumulate", "compile", "checkpoint_every")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -88,7 +88,6 @@ class Config:
     precision: str = setting("auto", "auto is mixed on CUDA only", "auto", "fp32", "bf16", "fp16")
     accumulate: int = setting(1, "micro-batches a step, to save memory", least=1)
     compile: bool = setting(False, "use torch.compile")
-    cuda_graph: bool = setting(False, "on one CUDA GPU, replay a recorded step: for small networks")
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -100,8 +99,6 @@ class Config:
             raise UserError(
                 'With no limit on steps the rate cannot decay: set schedule="constant".'
             )
-        if self.compile and self.cuda_graph:
-            raise UserError("compile and cuda_graph do not work together. Choose one.")
         if self.nesterov and not self.momentum:
             raise UserError("nesterov needs a momentum above 0.")
         if self.attack == "nfgsm" and self.method == "trades":

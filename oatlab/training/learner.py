@@ -17,7 +17,6 @@ from oatlab.training import distributed
 from oatlab.training.batches import part
 from oatlab.training.config import Config, training_attack
 from oatlab.training.devices import choose_precision
-from oatlab.training.replay import Replay
 from oatlab.tuning.compilation import compile_model
 
 
@@ -70,25 +69,12 @@ class Learner:
         self.loss: nn.Module = Loss(model, objective, config)
         if distributed.world_size() > 1:
             self.loss = DistributedDataParallel(self.loss)
-        self.replay = None
-        if config.cuda_graph and self.device.type == "cuda" and distributed.world_size() == 1:
-            self.replay = Replay(self._backward, model)
 
     def update(self, batch: Batch, learning_rate: float) -> Tensor:
         """θ ← θ − τ·∇L. Returns the three losses of `Loss`, still on the device."""
         if not self.model.training:
             self.model.train()
         self.optimiser.param_groups[0]["lr"] = learning_rate
-        losses = self.replay(batch) if self.replay else self._backward(batch)
-        if self.scaler:
-            self.scaler.step(self.optimiser)
-            self.scaler.update()
-        else:
-            self.optimiser.step()
-        return distributed.mean(losses)
-
-    def _backward(self, batch: Batch) -> Tensor:
-        """∇L, summed over this process's micro-batches."""
         self.optimiser.zero_grad()
         parts = distributed.world_size() * self.accumulate
         records = []
@@ -100,7 +86,12 @@ class Learner:
                 loss = loss / self.accumulate
                 (self.scaler.scale(loss) if self.scaler else loss).backward()
             records.append(record)
-        return torch.stack(records).mean(0)
+        if self.scaler:
+            self.scaler.step(self.optimiser)
+            self.scaler.update()
+        else:
+            self.optimiser.step()
+        return distributed.mean(torch.stack(records).mean(0))
 
     def state(self) -> dict[str, Any]:
         return {

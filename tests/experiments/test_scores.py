@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 
 from oatlab.evaluation.detection import detection_auroc
-from oatlab.experiments.scores import SCORES, Judge, alignment
+from studies.scores import SCORES, Judge, alignment
 
 
 @pytest.fixture
