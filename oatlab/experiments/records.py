@@ -128,13 +128,20 @@ class Record:
             )
             lines.append([name, f"{row['train_size']:,}", str(len(row["runs"])), *cells, lead])
         title = f"{self.title}. Recorded, {checkpoint} checkpoint, in %, mean ± s.d. over seeds."
-        return Table(title, lines, self.provenance)
+        return Table(title, lines, f"{self._tested_on(metrics)} {self.provenance}")
 
     def __repr__(self) -> str:
         return repr(self.table())
 
     def _repr_markdown_(self) -> str:
         return self.table()._repr_markdown_()
+
+    def _tested_on(self, metrics: list[str]) -> str:
+        def sizes(key: str) -> str:
+            return " or ".join({f"{row[key]:,}": 0 for row in self.rows.values() if row[key]})
+
+        fewer = f", and aa on {sizes('aa_size')} of them, so its level differs by chance too"
+        return f"Tested on {sizes('test_size')} images{fewer * ('aa' in metrics)}."
 
     def _row(self, name: str) -> dict[str, Any]:
         return pick("row", name, self.rows)

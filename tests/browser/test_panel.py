@@ -201,7 +201,9 @@ print(len(widget._instances if hasattr(widget, "_instances") else widget.Widget.
 
 def test_the_slider_is_gamma_for_mixup_and_a_finite_run_shows_its_time_left(start):
     notebook = start(LIVE, HISTORY, changes="mixing='mixup', steps=80_000")
-    assert re.fullmatch(r"step [\d,]+ of 80,000, [\d.]+ (s|min|h|days) left", status(notebook, "left"))
+    assert re.fullmatch(
+        r"step [\d,]+ of 80,000, [\d.]+ (s|min|h|days) left", status(notebook, "left")
+    )
     assert notebook.drag("γ", 1) == 1
     train_a_little(notebook)
     train_a_little(notebook)
