@@ -17,7 +17,9 @@ from oatlab.views.style import png
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", help=", ".join(RECIPES))
-    parser.add_argument("--scale", default="class", help="quick, class (the default), colab or paper")
+    parser.add_argument(
+        "--scale", default="class", help="quick, class (the default), colab or paper"
+    )
     parser.add_argument("--dry-run", action="store_true", help="list the runs, data and time")
     parser.add_argument(
         "--row", action="append", default=[], help="only this row or group, such as cifar10/pgd"

@@ -7,11 +7,15 @@ from pathlib import Path
 
 import nbformat
 import pytest
+import tiny
 from nbclient import NotebookClient
+
+from oatlab.data.store import writing
 
 ROOT = Path(__file__).resolve().parents[2]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 TOUR = ROOT / "notebooks/00_tour.ipynb"
+DATA = "cifar10 cifar100 svhn tiny-imagenet imagenette imagenette-160 imagewoof"
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
 
@@ -30,12 +34,34 @@ def execute(notebook, folder, **environment):
     return NotebookClient(notebook, timeout=900).execute(cwd=folder, env=environment)
 
 
+@pytest.fixture(scope="session")
+def stand_ins(tmp_path_factory):
+    """Generated images under the catalogue's names, so that the quick scale needs no real ones."""
+    folder = tmp_path_factory.mktemp("data")
+    for number, name in enumerate(DATA.split()):
+        with writing(folder / name) as draft:
+            draft.classes = [f"{name} {label}" for label in range(10)]
+            for split, count in (("train", 300), ("test", 60)):
+                images = tiny.images(count, seed=count + number, size=32, classes=10)
+                draft.append(split, images.images.numpy())
+                draft.splits[split].labels = images.labels.numpy()
+    return folder
+
+
 @each_notebook
-def test_it_runs_and_shows_pictures_not_widgets(path, tmp_path):
-    notebook = execute(nbformat.read(path, as_version=4), tmp_path)
+def test_it_runs_and_shows_pictures_not_widgets(path, tmp_path, stand_ins):
+    notebook, scaled = nbformat.read(path, as_version=4), False
+    for cell in notebook.cells:
+        if cell.cell_type == "code" and cell.source.startswith('SCALE = "class"'):
+            cell.source, scaled = cell.source.replace("class", "quick", 1), True
+    assert scaled == (path.stem >= "04")
+    data = {"OATLAB_DATA": str(stand_ins), "OATLAB_CACHE": str(tmp_path)} if scaled else {}
+    execute(notebook, tmp_path, **data)
     assert pictures(notebook) > 0
     assert "widget-view" not in str(outputs(notebook))
-    assert not [out.text for out in outputs(notebook) if "Warning" in out.get("text", "")]
+    warned = [out.text for out in outputs(notebook) if "Warning" in out.get("text", "")]
+    # A network of a dozen steps may give one answer to everything, and the kit rightly says so.
+    assert not [text for text in warned if not (scaled and "cannot be trusted" in text)]
 
 
 @each_notebook

@@ -1,0 +1,35 @@
+"""The docs' reference is whole, their example runs, and their links lead somewhere."""
+
+import re
+from importlib import import_module
+
+import prose
+import pytest
+
+import oatlab
+
+API = (prose.ROOT / "docs/api.md").read_text(encoding="utf-8")
+
+
+def test_the_reference_lists_every_public_name_and_no_other():
+    listed = {}
+    for first, names in re.findall(r"^\| (`[\w.]+` )?\| (`.*?) \|", API, re.M):
+        module = first.strip("` ") or [*listed][-1]
+        listed.setdefault(module, set()).update(re.findall(r"`(\w+)`", names))
+    for module, names in listed.items():
+        public = set(import_module(module).__all__)
+        assert names <= public <= {*names, *oatlab.__all__}, module
+
+
+def test_the_worked_example_of_a_new_method_runs(capsys):
+    page = (prose.ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    code = re.search(r"```python\n(.*?)```", page, re.S)[1]
+    exec(code.replace("steps=300", "steps=3, val_size=0").replace("seeds=3", "seeds=1"), {})
+    assert re.search(r"pairing \+ OAT +\d+\.\d", capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("page", prose.PAGES)
+def test_links_lead_somewhere(page):
+    path = prose.ROOT / page
+    for link in re.findall(r"\]\(([\w./-]+)[#)]", path.read_text(encoding="utf-8")):
+        assert (path.parent / link).exists(), link
