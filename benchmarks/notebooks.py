@@ -22,9 +22,8 @@ def measure(path):
         NotebookClient(nbformat.read(path, as_version=4), timeout=3600).execute(cwd=folder)
     kernel = resource.getrusage(resource.RUSAGE_CHILDREN)
     seconds, gigabytes = kernel.ru_utime + kernel.ru_stime, kernel.ru_maxrss / 2**20
-    print(
-        f"{path.stem} wall {time.monotonic() - started:.0f} cpu {seconds:.0f} maxrss {gigabytes:.2f} GB"
-    )
+    wall = time.monotonic() - started
+    print(f"{path.stem} wall {wall:.0f} cpu {seconds:.0f} maxrss {gigabytes:.2f} GB")
 
 
 if __name__ == "__main__":

@@ -56,6 +56,7 @@ STATED = {
     "notebooks/04": ["Chance is 25%"],
     "notebooks/06": ["Guessing gives 50%"],
     "notebooks/09": ["Chance is 10%"],
+    "notebooks/10": ["T + 1 times"],
 }
 
 
