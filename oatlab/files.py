@@ -4,6 +4,7 @@ import codecs
 import contextlib
 import os
 import time
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -49,3 +50,11 @@ def decode(data: bytes, name: str, notes: list[str]) -> str:
     except UnicodeDecodeError:
         notes.append(f"{name} is not UTF-8, so it was read as Windows-1252. Check the names in it.")
         return data.decode("cp1252", "replace")
+
+
+def name_in_zip(info: zipfile.ZipInfo) -> str:
+    if not info.flag_bits & 0x800:
+        # macOS writes UTF-8 names without setting the flag that says so.
+        with contextlib.suppress(UnicodeError):
+            return info.filename.encode("cp437").decode("utf-8")
+    return info.filename

@@ -57,8 +57,8 @@ def finished(name: str, study: Study) -> Record:
     return record
 
 
-def setup(config: Config, target: str, ood: str | None = None, aa_size: int = 500) -> Setup:
+def setup(config: Config, target: str, ood: str | None = None) -> Setup:
     """At 32 px, and tested as the class-size recipes are."""
     if config.method == "standard":
         return Setup(config, target, 32, ood, None, ("clean",), None, None, None)
-    return Setup(config, target, 32, ood, None, ATTACKED, 2000, aa_size, None)
+    return Setup(config, target, 32, ood, None, ATTACKED, 2000, 500, None)

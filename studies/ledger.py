@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from filelock import FileLock
 
-from oatlab.experiments.records import FOLDER, MODELS, RECORD_FORMAT
+from oatlab.experiments.records import FOLDER, MODELS, RECORD_FORMAT, read_record
 from oatlab.files import write_text
 from studies import bench
 from studies.design import Arm, Study
@@ -14,7 +14,7 @@ from studies.design import Arm, Study
 
 def rows(name: str) -> dict[str, Any]:
     file = FOLDER / f"{name}.json"
-    return json.loads(file.read_text(encoding="utf-8"))["rows"] if file.exists() else {}
+    return read_record(file).rows if file.exists() else {}
 
 
 def find(stored: dict[str, Any], arm: Arm, seed: int) -> dict[str, Any] | None:

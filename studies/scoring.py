@@ -1,7 +1,7 @@
 """Will this OOD set help? Scores from the baseline, beside the gains that OAT then gives."""
 
 import functools
-import statistics
+from dataclasses import replace
 
 import torch
 from scipy import stats
@@ -49,7 +49,7 @@ def scored_arm(name: str, base: Arm, ood: str, twist: Twist) -> Arm:
         x = its.pixels(sample(twist.ood(seed).train, SCORED))
         return {name: float(score(its, x).mean()) for name, score in SCORES.items()}
 
-    with_ood = Setup(**{**vars(base.setup), "ood": ood})
+    with_ood = replace(base.setup, ood=ood)
     return Arm(name, with_ood, base.name, twist=twist, extras=scores)
 
 
@@ -80,7 +80,7 @@ def on_real_pairs() -> Study:
 
 def correlation(record: Record, score: str, rows: list[str]) -> float:
     """Spearman's, over sources, between the mean score and the mean gain at the last step."""
-    scores = [statistics.mean(record.values(row, score, "extras")) for row in rows]
+    scores = [record.mean(row, score, "extras") for row in rows]
     return float(stats.spearmanr(scores, [record.difference(row).mean for row in rows]).statistic)
 
 

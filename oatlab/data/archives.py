@@ -18,6 +18,7 @@ from typing import IO, Any, NamedTuple
 
 from oatlab.data.folders import cache_folder
 from oatlab.data.limits import check_expansion
+from oatlab.files import name_in_zip
 from oatlab.messages import UserError
 
 _LITTER = {"__macosx", "__pycache__", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r"}
@@ -131,11 +132,7 @@ def _walk_zip(path: Path) -> Iterator[Member]:
         infos = archive.infolist()
         check_expansion(path.name, path.stat().st_size, sum(info.file_size for info in infos))
         for info in infos:
-            name = info.filename
-            if not info.flag_bits & 0x800:
-                # macOS writes UTF-8 names without setting the flag that says so.
-                with contextlib.suppress(UnicodeError):
-                    name = name.encode("cp437").decode("utf-8")
+            name = name_in_zip(info)
             if name.endswith(("/", "\\")) or _has_litter(name := _tidy(name)):
                 continue
             if info.flag_bits & 0x1 or info.compress_type not in (0, 8, 12, 14):

@@ -11,7 +11,7 @@ from oatlab.evaluation.accuracy import plan_attacks
 from oatlab.experiments.recipes import Recipe, missing_data
 from oatlab.experiments.scales import SPARE, Setup
 from oatlab.experiments.sweeps import attacks_of
-from oatlab.messages import duration
+from oatlab.messages import aligned, duration
 from oatlab.training import Config, Run
 from oatlab.training.config import training_attack, validation_interval
 from oatlab.training.devices import choose_device, choose_precision, describe
@@ -27,8 +27,7 @@ def dry_run(plan: Recipe) -> str:
         total += sum(times) * plan.runs
         sizes = f"{config.steps:,}", f"{config.train_size:,}" if config.train_size else "all"
         table.append((row.name, config.model, *sizes, row.setup.ood or "-", *map(duration, times)))  # type: ignore[arg-type]
-    widths = [max(len(cells[column]) for cells in table) for column in range(len(table[0]))]
-    lines += ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table]
+    lines += aligned(table)
     device = describe(choose_device(plan.rows[0].setup.config.device))
     lines += [
         f"\nRuns: {len(plan.rows) * plan.runs}. About {duration(total)} ({total:,.0f} s) in all on "

@@ -10,7 +10,7 @@ from torch import nn
 
 from oatlab import models
 from oatlab.experiments.comparison import Difference, mean_and_spread, paired_difference, pick
-from oatlab.messages import UserError
+from oatlab.messages import UserError, aligned
 from oatlab.models.weights import read_tensors
 from oatlab.training import Config
 from oatlab.training.folder import check_format
@@ -166,9 +166,7 @@ class Table:
     note: str
 
     def __repr__(self) -> str:
-        widths = [max(map(len, column)) for column in zip(*self.lines, strict=True)]
-        body = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in self.lines]
-        return "\n".join([self.title, *body, self.note])
+        return "\n".join([self.title, *aligned(self.lines), self.note])
 
     def markdown(self) -> str:
         header, *body = (f"| {' | '.join(line)} |" for line in self.lines)

@@ -45,10 +45,8 @@ class Lesson:
         """Test your runs, by row, as the record's were, and draw them among its seeds."""
         yours = {}
         for name, run in runs.items():
-            setup, model = (
-                self.row(table, name).setup,
-                run.best_model() if checkpoint == "best" else run.model,
-            )
+            setup = self.row(table, name).setup
+            model = run.best_model() if checkpoint == "best" else run.model
             attacks = [attack for attack in attacks_of(setup) if attack != "aa"]
             assert run.target.test is not None
             report = evaluate(model, run.target.test, attacks, size=setup.test_size)

@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from oatlab.files import name_in_zip
 from oatlab.messages import UserError
 
 MAX_BYTES = 200 * 10**6  # of a notebook, or of all that a student's zip holds
@@ -109,11 +110,7 @@ def _in_zip(
 ) -> Iterator[Upload]:
     with archive:
         for info in sorted(archive.infolist(), key=lambda info: info.filename):
-            name = info.filename
-            if not info.flag_bits & 0x800:
-                # macOS writes UTF-8 names without setting the flag that says so.
-                with contextlib.suppress(UnicodeError):
-                    name = name.encode("cp437").decode("utf-8")
+            name = name_in_zip(info)
             if name.endswith(("/", "\\")) or not (path := _tidy(name)):
                 continue
             modified = time.mktime((*info.date_time, 0, 0, -1))
