@@ -1,7 +1,6 @@
 """Training and testing one arm on one seed. Trained weights are kept, and shared between arms."""
 
 import functools
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ import torch
 from filelock import FileLock
 from torch import nn
 
-from oatlab import Dataset, Run, evaluate, load, models, seeds
+from oatlab import Dataset, ImageSet, Run, evaluate, load, models
 from oatlab.data import as_target
 from oatlab.data.cache import short_hash
 from oatlab.experiments.scales import SPARE
@@ -19,7 +18,7 @@ from oatlab.training import Config, devices
 from oatlab.training.config import defining
 from oatlab.training.inputs import describe_images
 from oatlab.training.learner import snapshot
-from oatlab.training.splits import balanced_order, spare, split
+from oatlab.training.splits import spare, split, unused
 from studies.design import Arm
 
 HELD_OUT = 2000
@@ -32,20 +31,29 @@ commit = "unknown"
 
 def key(arm: Arm, seed: int) -> str:
     it = arm.setup
-    run = (it.config, it.target, it.pixels, it.ood, it.unlabelled, arm.held_out, arm.twist.name)
+    run = (it.config, it.target, it.pixels, it.ood, it.unlabelled, arm.twist.name)
     return short_hash((run, seed))
 
 
 def target_of(arm: Arm) -> Dataset:
     if arm.twist.target:
         return arm.twist.target()
-    return _target(arm.setup.target, arm.setup.pixels, arm.held_out)
+    return _target(arm.setup.target, arm.setup.pixels)
 
 
 def config_of(arm: Arm, seed: int) -> Config:
     config = arm.setup.config.replace(seed=seed, **hardware)
     whole = (config.train_size or 0) > len(target_of(arm).train)
     return config.replace(train_size=None) if whole else config
+
+
+def tested_on(arm: Arm, seed: int) -> ImageSet:
+    """The test set; for a choice, training images that the run neither trains nor validates on."""
+    target = target_of(arm)
+    if arm.held_out:
+        return unused(config_of(arm, seed), target)[-HELD_OUT:]
+    assert target.test is not None
+    return target.test
 
 
 def is_trained(arm: Arm, seed: int) -> bool:
@@ -73,7 +81,7 @@ def model(arm: Arm, seed: int, checkpoint: str = "last") -> nn.Module:
 def test(arm: Arm, seed: int) -> dict[str, Any]:
     """One seed's entry in a record, but for AutoAttack."""
     run, setup, target = trained(arm, seed), arm.setup, target_of(arm)
-    assert target.test is not None
+    images = tested_on(arm, seed)
     attacks = [name for name in attacks_of(setup) if name != "aa"]
     values: dict[str, dict[str, float]] = {}
     for checkpoint in ("last", "best"):
@@ -82,7 +90,7 @@ def test(arm: Arm, seed: int) -> dict[str, Any]:
             continue
         network = model(arm, seed, checkpoint)
         options: dict[str, Any] = {"size": setup.test_size, "step_size": setup.step_size}
-        report = evaluate(network, target.test, attacks, setup.config.eps, **options)
+        report = evaluate(network, images, attacks, setup.config.eps, **options)
         figures = {**report.accuracy, "error": 1 - report.accuracy["clean"]}
         if "train-error" in setup.metrics:
             seen, _ = split(config_of(arm, seed), target)
@@ -91,14 +99,14 @@ def test(arm: Arm, seed: int) -> dict[str, Any]:
     if arm.extras:
         values["extras"] = _rounded(arm.extras(seed))
     row = {**run["row"], "test_size": report.size}
-    row["data"] = {**row["data"], "test set": describe_images(target.test)}
+    if not arm.held_out:  # held-out images differ by seed, and are part of the target set
+        row["data"] = {**row["data"], "test set": describe_images(images)}
     return {"row": row, "run": {"seed": seed, **run["about"], "values": values}}
 
 
 def autoattack(arm: Arm, seed: int) -> dict[str, float]:
     """Accuracy under AutoAttack at the arm's checkpoints, each measured once for all studies."""
-    test_set, figures = target_of(arm).test, {}
-    assert test_set is not None
+    test_set, figures = tested_on(arm, seed), {}
     for checkpoint in arm.autoattack:
         weights = "last" if trained(arm, seed)["best_is_last"] else checkpoint
         file = folder / f"{key(arm, seed)}-{weights}-{arm.setup.aa_size}.txt"
@@ -111,15 +119,8 @@ def autoattack(arm: Arm, seed: int) -> dict[str, float]:
 
 
 @functools.cache
-def _target(name: str, pixels: int, held_out: bool) -> Dataset:
-    target = as_target(load(name, pixels))
-    if not held_out:
-        return target
-    assert target.train.labels is not None
-    order = balanced_order(target.train.labels, seeds.generator("held out"))
-    return replace(
-        target, train=target.train[order[HELD_OUT:]], test=target.train[order[:HELD_OUT]]
-    )
+def _target(name: str, pixels: int) -> Dataset:
+    return as_target(load(name, pixels))
 
 
 def _train(arm: Arm, seed: int) -> dict[str, Any]:

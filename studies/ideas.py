@@ -12,7 +12,7 @@ from oatlab.attacks import Attack, cross_entropy, cw_margin
 from oatlab.objectives import Batch
 from studies.design import Arm, Study, Twist, finished, setup
 
-FRESH_SEEDS = range(200, 208)
+FRESH_SEEDS = range(200, 206)
 
 
 def margin_on_ood(model: nn.Module, batch: Batch, attack: Attack) -> Tensor:
@@ -84,7 +84,7 @@ IDEAS = (
     Twist("alpha-falling", train=functools.partial(move_alpha, 2, 0)),
     AVERAGED := Twist("averaged", train=average_weights),
 )
-PLAIN = {"oat": 1.0, "oat-alpha0.5": 0.5, "oat-alpha2": 2.0}  # so that plain OAT-A is tuned too
+PLAIN = {"oat": 1.0, "oat-alpha2": 2.0, "oat-alpha3": 3.0}  # so that plain OAT-A is tuned too
 
 
 @functools.cache

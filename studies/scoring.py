@@ -17,14 +17,10 @@ from studies.design import Arm, Study, Twist, finished, setup
 from studies.scores import FROM_THEORY, SCORES, Judge
 
 CHOOSE_ON, REPORT_ON = TARGETS = ("cifar10", "imagenette")
-SHARED = ("cifar100", "svhn", "simpsons", "fashion", "tiny-imagenet", "imagewoof")
-GENERATED = ("noise", "blank")
-SET_SIZE = 1200  # of every source, so that a larger set has no advantage
+REAL = ("cifar100", "svhn", "simpsons", "fashion", "tiny-imagenet", "imagewoof")
+SOURCES = (*REAL, "noise", "blank")
 SCORED = 512
-
-
-def real_sources(target: str) -> tuple[str, ...]:
-    return (*SHARED, *(other for other in TARGETS if other != target))
+KEPT = 1200  # of a pool that has as many from each real source
 
 
 def baseline(target: str) -> Arm:
@@ -32,8 +28,8 @@ def baseline(target: str) -> Arm:
 
 
 @functools.cache
-def source(name: str, target: str) -> Dataset:
-    return Dataset(sample(as_ood(load(name), bench.target_of(baseline(target))), SET_SIZE))
+def source(name: str, target: str) -> ImageSet:
+    return as_ood(load(name), bench.target_of(baseline(target)))
 
 
 def judge(base: Arm, seed: int) -> Judge:
@@ -44,9 +40,9 @@ def judge(base: Arm, seed: int) -> Judge:
 
 def scored_arm(name: str, base: Arm, ood: str, twist: Twist) -> Arm:
     def scores(seed: int) -> dict[str, float]:
-        assert twist.ood is not None
+        images = twist.ood(seed).train if twist.ood else source(ood, base.setup.target)
         its = judge(base, seed)
-        x = its.pixels(sample(twist.ood(seed).train, SCORED))
+        x = its.pixels(sample(images, SCORED))
         return {name: float(score(its, x).mean()) for name, score in SCORES.items()}
 
     with_ood = replace(base.setup, ood=ood)
@@ -71,11 +67,8 @@ def on_real_pairs() -> Study:
     arms = []
     for target in TARGETS:
         arms.append(base := baseline(target))
-        for name in (*real_sources(target), *GENERATED):
-            ood = functools.partial(lambda name, target, seed: source(name, target), name, target)
-            twist = Twist(f"{SET_SIZE} images", ood=ood)
-            arms.append(scored_arm(f"{target}/{name}", base, name, twist))
-    return Study(f"Scores and OAT-A's gains, with {SET_SIZE:,} images a source", arms, range(3))
+        arms += [scored_arm(f"{target}/{name}", base, name, Twist()) for name in SOURCES]
+    return Study("Scores of OOD sets, and OAT-A's gains with them", arms, range(3))
 
 
 def correlation(record: Record, score: str, rows: list[str]) -> float:
@@ -86,7 +79,7 @@ def correlation(record: Record, score: str, rows: list[str]) -> float:
 
 def chosen_score() -> str:
     record = finished("scores", on_real_pairs())
-    rows = [f"{CHOOSE_ON}/{name}" for name in (*real_sources(CHOOSE_ON), *GENERATED)]
+    rows = [f"{CHOOSE_ON}/{name}" for name in SOURCES]
     return max((s.__name__ for s in FROM_THEORY), key=lambda name: correlation(record, name, rows))
 
 
@@ -95,20 +88,20 @@ def selection() -> Study:
     score, base = chosen_score(), baseline(REPORT_ON)
 
     def kept(rule: str, seed: int) -> Dataset:
-        parts = [source(name, REPORT_ON).train for name in real_sources(REPORT_ON)]
+        parts = [sample(source(name, REPORT_ON), KEPT) for name in REAL]
         pool, its = ImageSet(torch.cat([part.images for part in parts])), judge(base, seed)
         if rule == "random":
             order = torch.randperm(len(pool), generator=seeds.generator(seed, "pool"))
         else:
             order = SCORES[score](its, its.pixels(pool)).argsort(descending=True).cpu()
-        return Dataset(pool[order[:SET_SIZE]])
+        return Dataset(pool[order[:KEPT]])
 
     arms, pooled = [base], setup(Config(), REPORT_ON, "pool")
     for rule, against in (("random", base.name), ("best-scored", f"{REPORT_ON}/random")):
         twist = Twist(f"{rule} by {score}", ood=functools.partial(kept, rule))
         arms.append(Arm(f"{REPORT_ON}/{rule}", pooled, against, twist=twist))
-    title = f"Keeping {SET_SIZE:,} images of a pool, at random or by {score}"
-    return Study(title, arms, range(100, 105))
+    title = f"Keeping {KEPT:,} images of a pool, at random or by {score}"
+    return Study(title, arms, range(100, 104))
 
 
 STUDIES = {"scores-planted": on_planted, "scores": on_real_pairs, "selection": selection}

@@ -12,7 +12,8 @@ from oatlab.experiments.records import Record
 from studies.design import Arm, Study, finished, setup
 
 SOURCES = {"cifar10": ("cifar100", "tiny-imagenet"), "imagenette": ("tiny-imagenet", "cifar100")}
-FAMILIES = ("baseline", "smoothing", "noise", "alpha0", "oat")
+CONTROLS = ("smoothing", "noise", "alpha0")
+FAMILIES = ("baseline", *CONTROLS, "oat")
 FRESH_SEEDS = range(100, 105)
 
 
@@ -29,18 +30,18 @@ class Setting(NamedTuple):
 
 SETTINGS = {
     "a": (
-        Setting("cifar10", 250, 16, (200, 500, 1500)),
-        Setting("imagenette", 250, 16, (200, 500, 1500)),
-        Setting("cifar10", 1000, 16, (500, 1500, 3000)),
-        Setting("imagenette", 1000, 16, (500, 1500, 3000)),
-        Setting("cifar10", 1000, 32, (500, 1500, 3000)),
+        Setting("cifar10", 250, 16, (300, 800)),
+        Setting("imagenette", 250, 16, (300, 800)),
+        Setting("cifar10", 500, 24, (400, 1200)),
+        Setting("cifar10", 1000, 16, (500, 1500)),
+        Setting("imagenette", 1000, 16, (500, 1500)),
     ),
     "s": (
-        Setting("imagenette", 100, 32, (250, 1000, 2000)),
-        Setting("imagenette", 250, 32, (500, 1000, 2000)),
-        Setting("cifar10", 250, 32, (500, 1000, 2000)),
-        Setting("cifar10", 1000, 32, (1000, 2000, 4000)),
-        Setting("cifar10", 1000, 64, (1000, 2000, 4000)),
+        Setting("imagenette", 100, 32, (400, 1500)),
+        Setting("imagenette", 250, 32, (500, 1500)),
+        Setting("cifar10", 250, 32, (500, 1500)),
+        Setting("cifar10", 250, 16, (1000, 3000)),
+        Setting("cifar10", 1000, 32, (1000, 2000)),
     ),
 }
 
@@ -57,7 +58,6 @@ def options(target: str) -> Iterator[tuple[str, str, str | None, dict[str, Any]]
     yield "alpha0", "zero", usual, {"alpha": 0}
     yield "oat", "plain", usual, {}
     yield "oat", "alpha3", usual, {"alpha": 3}
-    yield "oat", "decay", usual, {"weight_decay": 5e-3}
     yield "oat", other, other, {}
 
 
@@ -99,15 +99,18 @@ def chosen_setting(kind: str) -> Setting:
 @functools.cache
 def tune(kind: str) -> Study:
     tried = list(arms(kind, chosen_setting(kind)))
-    return Study(f"OAT-{kind.upper()} search: the tuning, on held-out images", tried, [1])
+    return Study(f"OAT-{kind.upper()} search: the tuning, on held-out images", tried, [0])
 
 
 @functools.cache
 def confirm(kind: str) -> Study:
     study, setting = tune(kind), chosen_setting(kind)
     record, chosen, notes = finished(f"tune-{kind}", study), [], []
-    for family in FAMILIES:
-        _, row, checkpoint = winner(record, f"{setting.name}/{family}")
+    best = {family: winner(record, f"{setting.name}/{family}") for family in FAMILIES}
+    # AutoAttack costs more than the training, so only the strongest control meets it.
+    families = FAMILIES if kind == "s" else ("baseline", max(CONTROLS, key=best.__getitem__), "oat")
+    for family in families:
+        _, row, checkpoint = best[family]
         its = next(arm.setup for arm in study.arms if arm.name == row)
         against = None if family == "baseline" else "baseline"
         attacked = (checkpoint,) if kind == "a" else ()

@@ -42,16 +42,21 @@ def split(config: Config, target: Dataset) -> tuple[ImageSet, ImageSet | None]:
     return train, pool[order[count - val_size :]] if val_size else None
 
 
-def spare(config: Config, target: Dataset) -> ImageSet:
-    """The training images that the run neither trains nor validates on, with no labels."""
+def unused(config: Config, target: Dataset) -> ImageSet:
+    """The training images that the run neither trains nor validates on."""
     assert target.train.labels is not None
     order = balanced_order(target.train.labels, seeds.generator(config.seed, "subset"))
-    rest = order[config.train_size or len(order) : len(order) - config.val_size]
-    if len(rest) == 0:
+    return target.train[order[config.train_size or len(order) : len(order) - config.val_size]]
+
+
+def spare(config: Config, target: Dataset) -> ImageSet:
+    """The unused images, with no labels."""
+    images = unused(config, target).images
+    if len(images) == 0:
         raise UserError(
             f"{target.name} has no images to spare as unlabelled ones. Lower train_size."
         )
-    return ImageSet(target.train.images[rest[: config.unlabelled_size]])
+    return ImageSet(images[: config.unlabelled_size])
 
 
 def balanced_order(labels: Tensor, generator: torch.Generator) -> Tensor:

@@ -11,6 +11,7 @@ import oatlab
 from oatlab import objectives
 from oatlab.attacks import Attack
 from oatlab.experiments import recipe, records, reproduce, sweeps
+from oatlab.training import splits
 from oatlab.training.batches import Sampler
 from studies import __main__ as runner
 from studies import bench, ideas, ledger, search
@@ -55,13 +56,15 @@ def test_a_record_holds_what_reproduce_gives_and_is_resumed(study, tmp_path):
 
 
 def test_held_out_images_are_neither_trained_on_nor_from_the_test_set(study):
-    whole, part = (bench.target_of(dataclasses.replace(study[1][0], held_out=it)) for it in (0, 1))
+    arm = dataclasses.replace(study[1][0], held_out=True)
+    target, held_out = bench.target_of(arm), bench.tested_on(arm, 1)
 
     def pixels(images):
         return {image.numpy().tobytes() for image in images.images}
 
-    assert len(part.test) == 40 and not pixels(part.test) & pixels(part.train)
-    assert pixels(part.test) | pixels(part.train) == pixels(whole.train)
+    train, validation = map(pixels, splits.split(bench.config_of(arm, 1), target))
+    assert len(held_out) == 40
+    assert pixels(held_out) <= pixels(target.train) - train - validation
 
 
 def test_nothing_is_confirmed_before_its_search_is_whole(study):
