@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from oatlab.tuning.compilation import compiled, is_compiled
 from oatlab.tuning.folding import folded, is_known
+from oatlab.tuning.kernels import cpu_dtype
 from oatlab.tuning.modes import eval_mode
 
 Network = Callable[[Tensor], Tensor]
@@ -58,7 +59,7 @@ def attack_view(model: nn.Module, batch_statistics: bool = False) -> Iterator[Ne
     if enabled() and not batch_statistics and is_known(model):
         # A GPU gains nothing from the hand-written chains, and a compiler does better alone.
         chains = placement(model)[0].type == "cpu" and not is_compiled(model)
-        view = folded(model, memory_format(model), chains and not _cpu_autocast())
+        view = folded(model, memory_format(model), chains and cpu_dtype() != torch.float16)
         yield compiled(view) if is_compiled(model) else view
     else:
         with eval_mode(model, batch_statistics):
@@ -82,9 +83,3 @@ def rows_to_keep(needed: Tensor) -> Tensor | None:
 def loss_scale(logits: Tensor) -> float:
     """In fp16 a small input gradient underflows to 0. Scaling it up leaves its sign alone."""
     return 512.0 if logits.dtype == torch.float16 else 1.0
-
-
-def _cpu_autocast() -> bool:
-    # The call that asks this directly changed its name after torch 2.2.
-    probe = torch.ones(1, 1)
-    return (probe @ probe).dtype != probe.dtype

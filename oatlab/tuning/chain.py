@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from oatlab.tuning.kernels import Kernel
+from oatlab.tuning.kernels import Kernel, cpu_dtype
 
 ONE, ZERO = (1, 1), (0, 0)
 
@@ -22,10 +22,14 @@ class Chain(nn.Module):
 
     def __init__(self, convolutions: list[Any]) -> None:
         super().__init__()
-        self.links = [Link(conv.weight, conv.bias, conv.settings) for conv in convolutions]
+        self.dtype = cpu_dtype(convolutions[0].weight.dtype)
+        self.links = [
+            Link(conv.weight.to(self.dtype), conv.bias.to(self.dtype), conv.settings)
+            for conv in convolutions
+        ]
 
     def forward(self, x: Tensor) -> Tensor:
-        return _ChainFunction.apply(x, self.links)
+        return _ChainFunction.apply(x.to(self.dtype), self.links)
 
 
 class _ChainFunction(torch.autograd.Function):

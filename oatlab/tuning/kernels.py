@@ -13,7 +13,7 @@ class Kernel:
     def __init__(self, weight: Tensor, bias: Tensor | None, settings: Any, relu: bool) -> None:
         self.weight = weight.contiguous(memory_format=torch.channels_last)
         self.bias, self.settings, self.relu = bias, settings, relu
-        self.packs = weight.dtype == torch.float32 and _has_fused_operators()
+        self.packs = _has_fused_operators(weight.dtype)
         self.packed: Tensor | None = None
 
     def __call__(self, x: Tensor) -> Tensor:
@@ -28,8 +28,19 @@ class Kernel:
         return onednn._convolution_pointwise(x, self.packed, self.bias, *geometry, after, [], "")
 
 
-def _has_fused_operators() -> bool:
+def cpu_dtype(dtype: torch.dtype = torch.float32) -> torch.dtype:
+    """The type that a layer with weights of `dtype` computes in, now: autocast may lower it."""
+    # The call that asks this directly changed its name after torch 2.2.
+    probe = torch.ones(1, 1, dtype=dtype)
+    return (probe @ probe).dtype
+
+
+def _has_fused_operators(dtype: torch.dtype) -> bool:
     """Whether this build has the private oneDNN operators that `torch.compile` uses on x86."""
     names = ("_convolution_pointwise", "_reorder_convolution_weight")
     on_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    return on_x86 and all(hasattr(torch.ops.mkldnn, name) for name in names)
+    if not on_x86 or not all(hasattr(torch.ops.mkldnn, name) for name in names):
+        return False
+    if dtype == torch.bfloat16:
+        return torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return dtype == torch.float32

@@ -147,6 +147,16 @@ def test_mixed_precision_updates_every_weight(precision, method):
         assert not torch.equal(old, new)
 
 
+def test_in_bf16_the_tuned_gradient_is_as_near_the_exact_one_as_the_plain_is():
+    model, y = tiny.network(3, 32, 32).eval(), torch.arange(16) % 4
+    x = torch.rand(16, 3, 32, 32, generator=torch.Generator().manual_seed(0))
+    exact = input_gradient(model, x, y, cross_entropy)[1]
+    with torch.autocast("cpu", torch.bfloat16), tuning.attack_view(model) as view:
+        tuned, plain = (input_gradient(it, x, y, cross_entropy)[1] for it in (view, model))
+    assert tuned.dtype == torch.float32
+    assert (tuned - exact).norm() < 1.5 * (plain - exact).norm() < 0.3 * exact.norm()
+
+
 def test_an_fp16_attack_keeps_a_gradient_that_would_underflow():
     model = nn.Linear(4, 2, bias=False).half()
     model.weight.data = torch.tensor([[1e-4] * 4, [-1e-4] * 4]).half()
