@@ -42,7 +42,17 @@ _HOMES = {
     "recorded": "experiments",
     "recorded_model": "experiments",
 }
-_MODULES = ("attacks", "data", "experiments", "models", "objectives", "theory", "views")
+_MODULES = (
+    "attacks",
+    "data",
+    "evaluation",
+    "experiments",
+    "models",
+    "objectives",
+    "theory",
+    "tuning",
+    "views",
+)
 
 
 def __getattr__(name: str) -> Any:

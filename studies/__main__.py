@@ -75,6 +75,14 @@ def do_next(names: list[str], autoattack: str, failed: set[str]) -> bool:
     return False
 
 
+def is_taken(claim: Path) -> bool:
+    try:
+        with FileLock(claim, timeout=0):
+            return False
+    except Timeout:
+        return True
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m studies", description=__doc__)
     parts = "NAME=PATTERN runs only the ROW:SEED that match, as in 'table1=cifar10/*:0'"
@@ -88,15 +96,24 @@ def main() -> None:
     if unknown := {name.partition("=")[0] for name in args.names} - set(STUDIES):
         parser.error(f"There is no study {unknown.pop()!r}. Choose from {', '.join(STUDIES)}.")
 
-    args.out.mkdir(parents=True, exist_ok=True)
-    bench.folder = args.out
+    bench.folder = args.out / args.precision
+    bench.folder.mkdir(parents=True, exist_ok=True)
     bench.hardware = {"device": args.device, "precision": args.precision}
     describe = ["git", "describe", "--always", "--dirty"]
     bench.commit = args.commit or subprocess.check_output(describe, text=True).strip()
     warnings.simplefilter("once")
     failed: set[str] = set()
-    while do_next(args.names, args.autoattack, failed):
-        pass
+    while True:
+        busy = any(map(is_taken, bench.folder.glob("*.claim")))
+        if not do_next(args.names, args.autoattack, failed):
+            if not busy:
+                break
+            time.sleep(5)  # Another process's run may be the last that a later stage waits for.
+    for name in args.names:
+        try:
+            STUDIES[name.partition("=")[0]]()
+        except NotReady as earlier:
+            sys.exit(f"{name} is planned from the results of {earlier}. Run that first.")
     sys.exit(bool(failed))
 
 

@@ -8,15 +8,14 @@ import torch
 from filelock import FileLock
 from torch import nn
 
-from oatlab import Dataset, ImageSet, Run, evaluate, load, models
+from oatlab import Dataset, ImageSet, Run, evaluate, load
 from oatlab.data import as_target
 from oatlab.data.cache import short_hash
 from oatlab.experiments.scales import SPARE
-from oatlab.experiments.sweeps import attacks_of
 from oatlab.files import atomic_write
 from oatlab.training import Config, devices
 from oatlab.training.config import defining
-from oatlab.training.inputs import describe_images
+from oatlab.training.inputs import describe_images, network_of
 from oatlab.training.learner import snapshot
 from oatlab.training.splits import spare, split, unused
 from studies.design import Arm
@@ -42,9 +41,7 @@ def target_of(arm: Arm) -> Dataset:
 
 
 def config_of(arm: Arm, seed: int) -> Config:
-    config = arm.setup.config.replace(seed=seed, **hardware)
-    whole = (config.train_size or 0) > len(target_of(arm).train)
-    return config.replace(train_size=None) if whole else config
+    return arm.setup.config_for(target_of(arm), seed).replace(**hardware)
 
 
 def tested_on(arm: Arm, seed: int) -> ImageSet:
@@ -65,6 +62,8 @@ def trained(arm: Arm, seed: int) -> dict[str, Any]:
     file = folder / f"{key(arm, seed)}.pt"
     with FileLock(file.with_suffix(".training")):
         if not file.exists():
+            for stale in folder.glob(f"{file.stem}-*.txt"):  # AutoAttack's, on weights now gone
+                stale.unlink()
             result = _train(arm, seed)
             with atomic_write(file) as out:
                 torch.save(result, out)
@@ -73,7 +72,7 @@ def trained(arm: Arm, seed: int) -> dict[str, Any]:
 
 def model(arm: Arm, seed: int, checkpoint: str = "last") -> nn.Module:
     config, target = config_of(arm, seed), target_of(arm)
-    network = models.build("small", len(target.classes), target.train.shape, width=config.width)
+    network = network_of(config, len(target.classes), target.train.shape)
     network.load_state_dict(trained(arm, seed)[checkpoint])
     return network.to(devices.choose_device(config.device)).eval()
 
@@ -82,15 +81,13 @@ def test(arm: Arm, seed: int) -> dict[str, Any]:
     """One seed's entry in a record, but for AutoAttack."""
     run, setup, target = trained(arm, seed), arm.setup, target_of(arm)
     images = tested_on(arm, seed)
-    attacks = [name for name in attacks_of(setup) if name != "aa"]
     values: dict[str, dict[str, float]] = {}
     for checkpoint in ("last", "best"):
         if checkpoint == "best" and run["best_is_last"]:
             values["best"] = dict(values["last"])
             continue
         network = model(arm, seed, checkpoint)
-        options: dict[str, Any] = {"size": setup.test_size, "step_size": setup.step_size}
-        report = evaluate(network, images, attacks, setup.config.eps, **options)
+        report = setup.test(network, images)
         figures = {**report.accuracy, "error": 1 - report.accuracy["clean"]}
         if "train-error" in setup.metrics:
             seen, _ = split(config_of(arm, seed), target)

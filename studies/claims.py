@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from oatlab import UserError, recorded
 from oatlab.experiments import recipe
 from oatlab.experiments.comparison import Difference, paired_difference
@@ -31,14 +33,11 @@ class Claim(NamedTuple):
 
     def ours(self, checkpoint: str) -> Difference | None:
         try:
-            record = recorded(self.table)
-            each = [
-                [sign * value for value in record.values(row, metric, checkpoint)]
-                for sign, row, metric in self.terms
-            ]
+            figures = [(row, metric) for _, row, metric in self.terms]
+            each = recorded(self.table).paired(figures, checkpoint)
         except UserError:
             return None
-        sums = [sum(seed) for seed in zip(*each, strict=False)]
+        sums = list(np.array([sign for sign, _, _ in self.terms]) @ each)
         return paired_difference(sums, [0] * len(sums)) if len(sums) >= 3 else None
 
     def papers(self) -> str:
@@ -136,7 +135,7 @@ def with_no_attacker() -> Iterator[Claim]:
     text = "OAT hinders memorising random labels (judged at the last step): higher"
     for claim in beats(text, "figure2", "a", "oat", "standard", "train-error"):
         yield claim._replace(checkpoint="last")
-    text = "With true labels and no augmentation, OAT ends better (likewise): lower"
+    text = "With true labels, OAT ends better (likewise): lower"
     for claim in beats(text, "figure2", "b", "standard", "oat", "error"):
         yield claim._replace(checkpoint="last")
 

@@ -22,7 +22,6 @@ class Judge:
 
     model: nn.Module
     held_out: ImageSet
-    eps: float = 8 / 255
 
     def pixels(self, images: ImageSet) -> Tensor:
         return images.images.to(*tuning.placement(self.model)) / 255
@@ -33,7 +32,7 @@ class Judge:
 
     def attacked(self, x: Tensor, labels: Tensor) -> Tensor:
         """The class-size training attack."""
-        attack = Attack(self.eps, steps=2, step_size=self.eps)
+        attack = Attack(8 / 255, steps=2, step_size=8 / 255)
         start = attack.draw_start(x, seeds.generator("judge"))
         return attack(self.model, x, labels, start=start)
 

@@ -19,7 +19,7 @@ BOTH = ("last", "best")
 @functools.cache
 def table(name: str) -> Study:
     plan = recipe(name)
-    # The 160 px subset is enough to run the path, not to learn from.
+    # A 160 px row shrunk to class size would not test what the paper says of that size.
     rows = [row for row in plan.rows if row.setup.pixels == 32]
     if name == "table8":
         rows = [*recipe("table2", rows=["cifar10/pgd"]).rows, *rows]

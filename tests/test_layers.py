@@ -10,6 +10,7 @@ import oatlab
 PACKAGE = Path(oatlab.__file__).parent
 LAYERS = [
     {"messages", "files", "seeds"},
+    {"cells"},
     {"theory", "data", "models", "tuning"},
     {"attacks"},
     {"objectives"},

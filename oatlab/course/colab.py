@@ -76,8 +76,8 @@ def _use_drive() -> str:
     """Work in a folder on Drive, so that a run with a relative `out=` outlives the session."""
     try:
         importlib.import_module("google.colab.drive").mount(str(SESSION / "drive"))
-        HOME.mkdir(exist_ok=True)
-        (HOME / "downloads").mkdir(exist_ok=True)
+        for made in (HOME, HOME / "data", HOME / "downloads"):
+            made.mkdir(exist_ok=True)
     except Exception as error:  # Colab has several kinds, one of them for "No thanks".
         return f"Drive is not connected ({error}). {LOST} To try again, run this cell again."
     # Only downloads go to Drive. Decoded images are memory-mapped and read at random, which

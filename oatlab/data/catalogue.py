@@ -223,7 +223,7 @@ def find_in(folder: Path, name: str) -> Path | None:
 def availability(name: str) -> Availability:
     """Whether a catalogue entry is here, and how to get it. Uses no network and decodes nothing."""
     if name not in CATALOGUE:
-        if os.path.exists(name):
+        if os.path.exists(os.path.expanduser(name)):
             return Availability(True, False, "It is a file or folder of your own.")
         raise UserError(f"{name!r} is not in the catalogue. {suggestion(name)}")
     if CATALOGUE[name].generated:

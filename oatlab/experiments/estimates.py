@@ -10,7 +10,6 @@ from oatlab.data import Dataset, ImageSet
 from oatlab.evaluation.accuracy import plan_attacks
 from oatlab.experiments.recipes import Recipe, missing_data
 from oatlab.experiments.scales import SPARE, Setup
-from oatlab.experiments.sweeps import attacks_of
 from oatlab.messages import aligned, duration
 from oatlab.training import Config, Run
 from oatlab.training.config import training_attack, validation_interval
@@ -55,7 +54,7 @@ def testing_seconds(setup: Setup) -> float:
     """For the best and the last checkpoint."""
     whole = 10_000 if setup.target.startswith("cifar") else 3900
     steps = (setup.test_size or whole) / 2  # the clean pass
-    for threat in plan_attacks([a for a in attacks_of(setup) if a != "aa"], 8 / 255).values():
+    for threat in plan_attacks(setup.attacks, 8 / 255).values():
         assert threat is not None
         each = threat.attack.steps * threat.restarts
         steps += (setup.test_size or whole) * _survivors(setup) * each

@@ -97,15 +97,17 @@ def missing_data(plan: Recipe) -> dict[str, tuple[bool, str]]:
     return {name: (it.downloadable, it.how) for name, it in found.items() if not it.present}
 
 
-def _chosen(trials: Sequence[Trial], rows: Sequence[str]) -> list[Trial]:
-    def matches(trial: Trial, row: str) -> bool:
-        return f"{trial.name}/".startswith(f"{row.lower().rstrip('/')}/")
+def is_under(name: str, wanted: str) -> bool:
+    """Whether `wanted` names this row, or a group that it is in."""
+    return f"{name}/".startswith(f"{wanted.lower().rstrip('/')}/")
 
+
+def _chosen(trials: Sequence[Trial], rows: Sequence[str]) -> list[Trial]:
     for row in rows:
-        if not any(matches(trial, row) for trial in trials):
+        if not any(is_under(trial.name, row) for trial in trials):
             names = ", ".join(trial.name for trial in trials)
             raise UserError(f"There is no row {row!r}. The rows are {names}.")
-    return [trial for trial in trials if not rows or any(matches(trial, row) for row in rows)]
+    return [trial for trial in trials if not rows or any(is_under(trial.name, row) for row in rows)]
 
 
 def _scale_notes(scale: str, settings: dict[str, Any]) -> list[str]:

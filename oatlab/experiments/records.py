@@ -2,18 +2,21 @@
 
 import json
 import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from torch import nn
 
-from oatlab import models
 from oatlab.experiments.comparison import Difference, mean_and_spread, paired_difference, pick
+from oatlab.experiments.recipes import is_under
+from oatlab.experiments.scales import UNATTACKED
 from oatlab.messages import UserError, aligned
 from oatlab.models.weights import read_tensors
 from oatlab.training import Config
 from oatlab.training.folder import check_format
+from oatlab.training.inputs import network_of
 
 FOLDER = Path(__file__).parent / "shipped"
 RECORD_FORMAT = 1
@@ -28,7 +31,7 @@ def recorded(name: str) -> "Record":
 def recorded_model(name: str) -> nn.Module:
     """The "baseline" or the "oat" CIFAR-10 model: seed 0 of `recorded("controls")`, last step."""
     config = recorded("controls").config(pick("recorded model", name, MODELS))
-    model = models.build(config.model, 10, (3, 32, 32), width=config.width)
+    model = network_of(config, 10, (3, 32, 32))
     model.load_state_dict(read_tensors(FOLDER / f"{name}.pt"))
     return model.eval()
 
@@ -63,9 +66,15 @@ class Record:
         other = against or self._row(row)["against"]
         if other is None:
             raise UserError(f"{row} is a baseline. Name a row to compare it with, as against=.")
-        ours, theirs = (self._by_seed(name, metric, checkpoint) for name in (row, other))
-        seeds = [seed for seed in ours if seed in theirs]
-        return paired_difference([ours[s] for s in seeds], [theirs[s] for s in seeds])
+        return paired_difference(*self.paired([(row, metric), (other, metric)], checkpoint))
+
+    def paired(self, figures: Sequence[tuple[str, str]], checkpoint: str) -> list[list[float]]:
+        """The values of each (row, metric), on the seeds that all of them have."""
+        each = [self._by_seed(row, metric, checkpoint) for row, metric in figures]
+        if not (seeds := [seed for seed in each[0] if all(seed in it for it in each)]):
+            rows = " and ".join(row for row, _ in figures)
+            raise UserError(f"{rows} have no seed in common. Compare their means instead.")
+        return [[values[seed] for seed in seeds] for values in each]
 
     def paper_gain(self, row: str, metric: str) -> float | None:
         """The same difference between the paper's figures, if it gives both."""
@@ -91,7 +100,7 @@ class Record:
         """The rows with those names, or under those prefixes, and what they are compared with."""
         kept: set[str] = set()
         for wanted in rows:
-            names = [name for name in self.rows if f"{name}/".startswith(f"{wanted}/")]
+            names = [name for name in self.rows if is_under(name, wanted)]
             kept |= {*names, *(self._row(name)["against"] for name in names or [wanted])}
         chosen = {name: row for name, row in self.rows.items() if name in kept}
         return Record(self.name, self.title, self.command, self.notes, chosen)
@@ -109,7 +118,7 @@ class Record:
     def table(self, checkpoint: str = "last", gain: str | None = None) -> "Table":
         """Every metric at one checkpoint, and each row's paired gain in the metric `gain`."""
         found = dict.fromkeys(m for row in self.rows for m in self.metrics(row, checkpoint))
-        attacked = any(m not in ("clean", "error", "train-error", "worst") for m in found)
+        attacked = any(m not in (*UNATTACKED, "worst") for m in found)
         gain = gain or ("worst" if attacked else "clean")
         metrics = [m for m in found if m == gain or m not in ("worst", "error")]
         lines = [["Row", "N", "Seeds", *metrics, f"Gain in {gain} (95% interval)"]]

@@ -1,12 +1,17 @@
 """A trial of the paper at each scale: its `Config`, and the data that it uses."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from oatlab.data import availability
+from torch import nn
+
+from oatlab.data import Dataset, ImageSet, availability
+from oatlab.evaluation import Report, evaluate
 from oatlab.experiments.paper import TI, Trial
 from oatlab.training import Config
 
 SCALES = ("quick", "class", "colab", "paper")
+UNATTACKED = ("clean", "error", "train-error")
 SPARE = "spare"  # unlabelled images: the target's training images that the run does not use
 
 
@@ -23,6 +28,21 @@ class Setup:
     test_size: int | None
     aa_size: int | None  # AutoAttack costs fifty times as much an image as PGD-100
     step_size: float | None  # of the test attacks
+
+    @property
+    def attacks(self) -> list[str]:
+        """All but AutoAttack, which sees fewer images."""
+        return [metric for metric in self.metrics if metric not in (*UNATTACKED, "aa")]
+
+    def config_for(self, target: Dataset, seed: int) -> Config:
+        """Where the data folder holds a subset that is smaller than `train_size`, all is used."""
+        config = self.config.replace(seed=seed)
+        whole = (config.train_size or 0) > len(target.train)
+        return config.replace(train_size=None) if whole else config
+
+    def test(self, model: nn.Module, images: ImageSet) -> Report:
+        options: dict[str, Any] = {"size": self.test_size, "step_size": self.step_size}
+        return evaluate(model, images, self.attacks, self.config.eps, **options)
 
 
 def paper_config(trial: Trial) -> Config:

@@ -8,15 +8,13 @@ from oatlab.data import Dataset, ImageSet, as_target, load
 from oatlab.evaluation.accuracy import evaluate, plan_attacks
 from oatlab.experiments.comparison import CHECKPOINTS
 from oatlab.experiments.recipes import Recipe, Row, missing_data, sources
-from oatlab.experiments.scales import SPARE, Setup
+from oatlab.experiments.scales import SPARE, UNATTACKED, Setup
 from oatlab.messages import UserError, announce
 from oatlab.training import Run, distributed
 from oatlab.training.config import defining
 from oatlab.training.folder import folder_name
 from oatlab.training.results import record
 from oatlab.training.splits import spare
-
-UNATTACKED = ("clean", "error", "train-error")
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class Outcome:
 def reproduce(plan: Recipe, out: str | Path = "results") -> dict[str, list[Outcome]]:
     """Train and test what `out` does not yet hold. Recipes that share a run train it once."""
     for row in plan.rows:
-        plan_attacks(attacks_of(row.setup), row.setup.config.eps)
+        plan_attacks([m for m in row.setup.metrics if m not in UNATTACKED], row.setup.config.eps)
     lacking = {name: how for name, (downloads, how) in missing_data(plan).items() if not downloads}
     if lacking:
         cures = "".join(f"\n  {name}: {how}" for name, how in lacking.items())
@@ -60,9 +58,7 @@ def start(row: Row, seed: int = 0, out: str | Path | None = "results") -> Run:
     """
     setup = row.setup
     target = as_target(load(setup.target, setup.pixels))
-    config = setup.config.replace(seed=seed)
-    if (config.train_size or 0) > len(target.train):  # the data folder holds a subset
-        config = config.replace(train_size=None)
+    config = setup.config_for(target, seed)
     ood = load(setup.ood) if setup.ood else None
     unlabelled: Dataset | ImageSet | None = None
     if setup.unlabelled:
@@ -73,13 +69,8 @@ def start(row: Row, seed: int = 0, out: str | Path | None = "results") -> Run:
     return Run(config, target, ood, unlabelled=unlabelled, out=folder)
 
 
-def attacks_of(setup: Setup) -> list[str]:
-    return [metric for metric in setup.metrics if metric not in UNATTACKED]
-
-
 def _test(run: Run, setup: Setup) -> Outcome:
-    quick = [name for name in attacks_of(setup) if name != "aa"]
-    tests = [(quick, setup.test_size)] + [(["aa"], setup.aa_size)] * ("aa" in setup.metrics)
+    tests = [(setup.attacks, setup.test_size)] + [(["aa"], setup.aa_size)] * ("aa" in setup.metrics)
     values: dict[str, dict[str, float]] = {checkpoint: {} for checkpoint in CHECKPOINTS}
     sizes, notes = {}, []
     for attacks, size in tests:

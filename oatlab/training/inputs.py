@@ -26,14 +26,18 @@ def check_types(config: Any, target: Any, ood: Any, unlabelled: Any) -> None:
             raise UserError(f"{name} must be a data set, not {value!r:.60}. Use oatlab.load(...).")
 
 
+def network_of(config: Config, classes: int, shape: tuple[int, ...]) -> nn.Module:
+    return models.build(
+        config.model, classes, shape, width=config.width, normalise=config.normalise
+    )
+
+
 def make_model(config: Config, source: ModelSource, target: Dataset, device: torch.device) -> Any:
     """The run's network. A user's own is trained in place; a function is called under the seed."""
     classes, shape = len(target.classes), target.train.shape
     with seeds.seeded(config.seed, "weights"):
         if source is None:
-            model = models.build(
-                config.model, classes, shape, width=config.width, normalise=config.normalise
-            )
+            model = network_of(config, classes, shape)
         else:
             model = source() if callable(source) and not isinstance(source, nn.Module) else source
         if not isinstance(model, nn.Module):

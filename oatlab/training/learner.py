@@ -21,9 +21,12 @@ from oatlab.tuning.compilation import compile_model
 
 
 def objective_of(config: Config) -> Objective:
-    if config.method == "trades":
-        return functools.partial(objectives.trades, beta=config.beta)
-    return objectives.adversarial if config.method == "pgd" else objectives.standard
+    methods: dict[str, Objective] = {
+        "standard": objectives.standard,
+        "pgd": objectives.adversarial,
+        "trades": functools.partial(objectives.trades, beta=config.beta),
+    }
+    return methods[config.method]
 
 
 class Loss(nn.Module):

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from oatlab import __version__, models
+from oatlab import __version__
 from oatlab.data import ImageSet, as_target, fit, load
 from oatlab.evaluation import evaluate
 from oatlab.files import write_text
@@ -17,7 +17,7 @@ from oatlab.models.weights import read_tensors
 from oatlab.training.config import Config, attack_batch_size
 from oatlab.training.devices import describe
 from oatlab.training.folder import check_format, read_checkpoint
-from oatlab.training.inputs import describe_images
+from oatlab.training.inputs import describe_images, network_of
 from oatlab.training.run import Run
 
 RESULT_FORMAT = 1
@@ -110,9 +110,7 @@ def reopen(folder: Path, best: bool, source: str | None) -> tuple[Config, nn.Mod
     if source is None and describe_images(target.train) != about["inputs"]["target set"]:
         warn(f"{name} is not the data that this run was trained on: its images have changed.")
     config, classes = Config(**about["config"]), len(target.classes)
-    model = models.build(
-        config.model, classes, shape, width=config.width, normalise=config.normalise
-    )
+    model = network_of(config, classes, shape)
     try:
         model.load_state_dict(weights)
     except RuntimeError as error:

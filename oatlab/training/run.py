@@ -16,7 +16,7 @@ from oatlab.evaluation.batches import predict
 from oatlab.messages import UserError, announce, memory_advice
 from oatlab.objectives import Objective
 from oatlab.training import devices, distributed, inputs, interrupts
-from oatlab.training.batches import Sampler
+from oatlab.training.batches import Sampler, divide
 from oatlab.training.config import Config, learning_rate
 from oatlab.training.folder import RunFolder
 from oatlab.training.history import History
@@ -65,6 +65,7 @@ class Run:
         stored = distributed.from_rank_0(self._folder.open() if self._folder else None)
 
         if extra is not None and extra.labels is None:
+            divide(config, self.ood is not None and config.mixing != "mixup", True)  # fails early
             extra = self._pseudo_label(extra, out)
         sources = (self.train_set, self.ood, extra)
         self._sampler = Sampler(config, sources, len(self.target.classes), self.model)

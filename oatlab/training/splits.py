@@ -12,7 +12,6 @@ from oatlab.training.config import Config
 def split(config: Config, target: Dataset) -> tuple[ImageSet, ImageSet | None]:
     """The training subset, and validation images from the rest of the training set."""
     pool, count = target.train, len(target.train)
-    assert pool.labels is not None
     wanted = config.train_size or count
     if wanted > count:
         if wanted != Config.train_size:
@@ -30,7 +29,7 @@ def split(config: Config, target: Dataset) -> tuple[ImageSet, ImageSet | None]:
         wanted = count - val_size
         announce(f"Holding out {val_size:,} images for validation, and training on {wanted:,}.")
 
-    order = balanced_order(pool.labels, seeds.generator(config.seed, "subset"))
+    order = _order(config, target)
     train = pool[order[:wanted]]
     if config.random_labels:
         draws = seeds.generator(config.seed, "labels")
@@ -44,8 +43,7 @@ def split(config: Config, target: Dataset) -> tuple[ImageSet, ImageSet | None]:
 
 def unused(config: Config, target: Dataset) -> ImageSet:
     """The training images that the run neither trains nor validates on."""
-    assert target.train.labels is not None
-    order = balanced_order(target.train.labels, seeds.generator(config.seed, "subset"))
+    order = _order(config, target)
     return target.train[order[config.train_size or len(order) : len(order) - config.val_size]]
 
 
@@ -57,6 +55,12 @@ def spare(config: Config, target: Dataset) -> ImageSet:
             f"{target.name} has no images to spare as unlabelled ones. Lower train_size."
         )
     return ImageSet(images[: config.unlabelled_size])
+
+
+def _order(config: Config, target: Dataset) -> Tensor:
+    """A run trains on the first images in this order, and validates on the last."""
+    assert target.train.labels is not None
+    return balanced_order(target.train.labels, seeds.generator(config.seed, "subset"))
 
 
 def balanced_order(labels: Tensor, generator: torch.Generator) -> Tensor:

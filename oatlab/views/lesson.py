@@ -6,10 +6,8 @@ from typing import Any
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from oatlab.evaluation import evaluate
 from oatlab.experiments import recipe, recorded, start
 from oatlab.experiments.recipes import Row
-from oatlab.experiments.sweeps import attacks_of
 from oatlab.messages import announce
 from oatlab.training import Run
 from oatlab.views import records, style
@@ -47,15 +45,14 @@ class Lesson:
         for name, run in runs.items():
             setup = self.row(table, name).setup
             model = run.best_model() if checkpoint == "best" else run.model
-            attacks = [attack for attack in attacks_of(setup) if attack != "aa"]
+            metrics = ["clean", *setup.attacks]
             assert run.target.test is not None
-            report = evaluate(model, run.target.test, attacks, size=setup.test_size)
-            yours[name] = report.accuracy
-            figures = ", ".join(f"{it} {yours[name][it]:.1%}" for it in ("clean", *attacks))
+            yours[name] = setup.test(model, run.target.test).accuracy
+            figures = ", ".join(f"{it} {yours[name][it]:.1%}" for it in metrics)
             announce(f"Your {name}: {figures}")
         if self.scale != "class":
             announce(f"Your runs are at {self.scale} scale, and the recorded ones at class scale.")
-        return records.levels(recorded(table).select(*runs), ["clean", *attacks], checkpoint, yours)
+        return records.levels(recorded(table).select(*runs), metrics, checkpoint, yours)
 
 
 def gallery(

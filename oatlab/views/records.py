@@ -41,7 +41,7 @@ def gains(record: Record, metrics: Sequence[str] = ("clean",), checkpoint: str =
                 mean, low, _ = (100 * it for it in record.difference(name, metric, checkpoint))
                 half = None if math.isinf(low) else mean - low
                 axes.errorbar(mean, place, xerr=half, fmt="o", color=colour, linewidth=2)
-                each = zip(*(record.values(it, metric, checkpoint) for it in pair), strict=False)
+                each = zip(*record.paired([(it, metric) for it in pair], checkpoint), strict=True)
                 gaps = [100 * (ours - theirs) for ours, theirs in each]
                 axes.plot(gaps, [place] * len(gaps), "|", color=colour, markersize=11)
             if (theirs := record.paper_gain(name, metric)) is not None:

@@ -10,6 +10,7 @@ from unittest import mock
 import pytest
 
 from oatlab.course import colab
+from oatlab.data import loading
 from oatlab.data.folders import cache_folder, data_folder, download_folder
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="Colab is Linux, and has links")
@@ -37,6 +38,12 @@ def test_downloads_and_runs_go_to_drive_and_decoded_images_do_not(mount, tmp_pat
         assert Path.cwd() == home
         assert (data_folder(), download_folder().resolve()) == (home / "data", home / "downloads")
         assert not cache_folder().is_relative_to(home.parent)
+
+
+def test_on_a_fresh_drive_a_missing_set_is_downloaded(mount, tmp_path):
+    colab.set_up_session()
+    with mock.patch("oatlab.data.downloading.download", return_value=tmp_path / "cifar"):
+        assert loading._download("cifar10") == tmp_path / "cifar"
 
 
 @pytest.mark.parametrize("how", ["unticked", "refused"])

@@ -202,3 +202,10 @@ def test_prepare_and_download_scripts(tmp_path, data):
     assert contents(oatlab.load(data / "visda17")) == [(0, "a"), (1, "a"), (2, "b")]
     result = script("download.py", "visda17", "cifar1O")
     assert (result.returncode, "Did you mean" in result.stderr) == (2, True)
+
+
+def test_a_path_from_the_home_folder_is_available(tmp_path, monkeypatch):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    (tmp_path / "scenes").mkdir()
+    assert availability("~/scenes").present

@@ -54,6 +54,17 @@ def test_a_difference_is_scipys_paired_interval():
     assert record.difference("oat", "cw20", "best", against="noise") == pytest.approx(expected)
 
 
+def test_rows_are_paired_by_seed_and_not_by_place():
+    def row(**by_seed):
+        return {"runs": [{"seed": s, "values": {"last": {"clean": v}}} for s, v in by_seed.items()]}
+
+    rows = {"a": row(x=0.1, y=0.2, z=0.4), "b": row(y=0.1, z=0.1), "c": row(w=0.5)}
+    record = records.Record("name", "title", "command", [], rows)
+    assert record.difference("a", "clean", against="b").mean == pytest.approx(0.2)
+    with pytest.raises(oatlab.UserError, match="no seed in common"):
+        record.difference("a", "clean", against="c")
+
+
 def test_selecting_keeps_what_the_rows_are_compared_with():
     assert list(oatlab.recorded("controls").select("noise").rows) == ["pgd", "noise"]
 

@@ -72,6 +72,14 @@ def test_nothing_is_confirmed_before_its_search_is_whole(study):
         search.chosen_setting("a")
 
 
+def test_a_stage_that_cannot_start_names_the_one_that_it_waits_for(study, tmp_path, monkeypatch):
+    monkeypatch.setattr(bench, "hardware", {})
+    monkeypatch.setattr(bench, "commit", "")
+    monkeypatch.setattr("sys.argv", ["studies", "confirm-s", "--out", str(tmp_path), "--commit=0"])
+    with pytest.raises(SystemExit, match="results of screen-s"):
+        runner.main()
+
+
 @pytest.mark.parametrize("kind", "as")
 def test_every_family_may_choose_from_the_same_schedules(kind):
     for setting in search.SETTINGS[kind]:

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from pathlib import Path
 
+from oatlab.cells import plain
 from oatlab.course.grading import sheets
 from oatlab.course.grading.entries import Entry
 from oatlab.course.grading.roster import id_key
@@ -17,7 +18,7 @@ FILE = "marks.csv"
 COLUMNS = ("question", "student", "name", "out of", "mark", "comment", "note", "answer", "version")
 CHANGED = "The answer changed after it was marked. Check the mark, then empty the answer column."
 ORPHAN = "Not counted: there is no such student or question now."
-_HEADINGS = {sheets.key(column): column for column in COLUMNS} | {
+_HEADINGS = {plain(column): column for column in COLUMNS} | {
     **dict.fromkeys(("marks", "points", "score", "grade"), "mark"),
     **dict.fromkeys(("comments", "feedback"), "comment"),
 }
@@ -103,13 +104,13 @@ class Marks:
         columns = _columns(sheet)
         if not {"question", "student", "mark"} <= set(columns):
             raise UserError(f"{path} needs {expected}.")
-        questions = {sheets.key(name): name for name in self.parts}
+        questions = {plain(name): name for name in self.parts}
         rows: dict[tuple[str, str], Row] = {}
         for line, cells in sheet.rows.items():
             row = dict.fromkeys(COLUMNS, "") | dict(zip(columns, cells, strict=False))
             question = row["question"]
             if question not in self.parts:
-                question = questions.get(sheets.key(question), question)
+                question = questions.get(plain(question), question)
             key = question, id_key(row["student"])
             try:
                 if row["version"] and _number(row["version"]) != VERSION:
@@ -131,13 +132,13 @@ class Marks:
 
 def _columns(sheet: sheets.Sheet) -> list[str]:
     """A name of its own for every column that holds anything."""
-    keys = list(map(sheets.key, sheet.headings))
+    keys = list(map(plain, sheet.headings))
     rows = [sheet.headings, *sheet.rows.values()]
     width = max(place for row in rows for place, cell in enumerate(row, 1) if cell)
     columns: list[str] = []
     for place, heading in enumerate((sheet.headings + [""] * width)[:width], 1):
-        name = _HEADINGS.get(sheets.key(heading), heading)
-        if sheets.key(name) != sheets.key(heading) and sheets.key(name) in keys:
+        name = _HEADINGS.get(plain(heading), heading)
+        if plain(name) != plain(heading) and plain(name) in keys:
             name = heading  # "Grade" beside "mark" is a column of the instructor's own
         columns.append(name if name and name not in columns else f"{heading or 'column'} {place}")
     return columns

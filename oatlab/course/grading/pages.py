@@ -14,8 +14,8 @@ from markupsafe import Markup
 
 from oatlab.course.grading import marks, sheets
 from oatlab.course.grading.entries import MISSING, Entry
-from oatlab.course.grading.markup import to_html
 from oatlab.course.grading.pooling import Pool
+from oatlab.course.grading.rendering import to_html
 from oatlab.course.marking import Answer, Scheme
 from oatlab.files import write_text
 

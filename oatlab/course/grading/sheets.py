@@ -4,11 +4,11 @@ import csv
 import io
 import itertools
 import re
-import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from oatlab.cells import KEPT_AS_TEXT, filled_rows, plain, visible
 from oatlab.files import decode, write_text
 from oatlab.messages import UserError
 
@@ -19,18 +19,12 @@ _FRAGILE = re.compile(
     r"|\d*[- ]?(jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)[- ]?\d*",
     re.IGNORECASE,
 )
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\x1a\0"))
 
 
 class Sheet(NamedTuple):
     headings: list[str]
     rows: dict[int, list[str]]  # by line, each as long as the headings at least
     separator: str
-
-
-def key(text: str) -> str:
-    """Letters and digits alone, without case or accents."""
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text).casefold()))
 
 
 def read(path: Path, is_heading: Callable[[str], bool], expected: str) -> Sheet:
@@ -43,14 +37,14 @@ def read(path: Path, is_heading: Callable[[str], bool], expected: str) -> Sheet:
         raise UserError(f"{path} is a workbook. Save it as CSV UTF-8.")
     text = decode(data, path.name, [])
     candidates = [
-        (sum(is_heading(key(cell)) for cell in cells), -line, separator)
+        (sum(is_heading(plain(cell)) for cell in cells), -line, separator)
         for separator in ",;\t|"
-        for line, cells in itertools.islice(_rows(text[:20_000], separator, path), 20)
+        for line, cells in itertools.islice(filled_rows(text[:20_000], path, separator, clean), 20)
     ]
     known, minus_line, separator = max(candidates, key=lambda each: each[:2], default=(0, 0, ""))
     if not known:
         raise UserError(f"{path} has no row of headings. It needs {expected}.")
-    rows = dict(_rows(text, separator, path))
+    rows = dict(filled_rows(text, path, separator, clean))
     headings = rows[-minus_line]
     below = {
         line: cells + [""] * (len(headings) - len(cells))
@@ -65,19 +59,6 @@ def read(path: Path, is_heading: Callable[[str], bool], expected: str) -> Sheet:
             lines = " or ".join(map(str, spanning[-3:]))
             raise UserError(f"{path}, line {lines}: a quotation mark is not closed.") from None
     return Sheet(headings, below, separator)
-
-
-def _rows(text: str, separator: str, path: Path) -> Iterator[tuple[int, list[str]]]:
-    """The rows that are not blank, each with the number of its first line."""
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-    line = 1
-    try:
-        for cells in reader:
-            if any(cleaned := [clean(cell) for cell in cells]):
-                yield line, cleaned
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise UserError(f"{path}, line {line}: {error}. Is a quotation mark unclosed?") from None
 
 
 def write(path: Path, rows: Iterable[Sequence[str | float]], separator: str = ",") -> None:
@@ -114,8 +95,8 @@ def _as_text(cell: str) -> str:
 
 
 def clean(cell: str) -> str:
-    cell = unicodedata.normalize("NFC", cell).translate(_INVISIBLE).replace("\xa0", " ").strip()
-    if match := re.fullmatch(r'="(.*)"', cell):
+    cell = visible(cell)
+    if match := KEPT_AS_TEXT.fullmatch(cell):
         return match[1]
     cell = re.sub(r"(?<=[;\t])'(?='*[=+\-@])", "", cell)
     bare = cell.removeprefix("'")

@@ -6,12 +6,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from oatlab.cells import plain
 from oatlab.data.decoding import EXTENSIONS
 from oatlab.data.layout import Layout, some, split_in, split_named, split_of_path
 from oatlab.data.readers import csv_text
 from oatlab.data.readers.csv_names import Finder
 from oatlab.data.readers.csv_text import Row
-from oatlab.data.readers.labels import SPLIT_COLUMNS, label_columns, plain
+from oatlab.data.readers.labels import SPLIT_COLUMNS, label_columns
 from oatlab.files import decode
 from oatlab.messages import UserError
 

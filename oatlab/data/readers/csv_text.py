@@ -1,15 +1,9 @@
-"""The cells of a CSV file, however a spreadsheet or an editor saved it."""
+"""The rows of a CSV file that lists images."""
 
-import csv
-import io
-import re
-import unicodedata
 from collections.abc import Callable
 from typing import NamedTuple
 
-from oatlab.messages import UserError
-
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\x1a\0"))
+from oatlab.cells import KEPT_AS_TEXT, filled_rows, visible
 
 
 class Row(NamedTuple):
@@ -31,19 +25,9 @@ def parse(text: str, name: str, names_an_image: Callable[[str], bool]) -> list[R
 
 
 def _rows(text: str, name: str, separator: str) -> list[Row]:
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-    rows, line = [], 1
-    try:
-        for cells in reader:
-            row = Row(line, [_clean(cell) for cell in cells])
-            rows += [row] if any(row.cells) else []
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise UserError(f"{name}, line {line}: {error}. Is a quotation mark unclosed?") from None
-    return rows
+    return [Row(*row) for row in filled_rows(text, name, separator, _clean)]
 
 
 def _clean(cell: str) -> str:
-    cell = unicodedata.normalize("NFC", cell).translate(_INVISIBLE).replace("\xa0", " ").strip()
-    # Spreadsheets keep 007 as text by writing ="007".
-    return match[1] if (match := re.fullmatch(r'="(.*)"', cell)) else cell
+    cell = visible(cell)
+    return match[1] if (match := KEPT_AS_TEXT.fullmatch(cell)) else cell

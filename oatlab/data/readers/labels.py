@@ -1,11 +1,11 @@
 """From labels as a file holds them, numbers or words, to class names and indices."""
 
-import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from oatlab.cells import plain
 from oatlab.data.layout import check_known, class_order
 from oatlab.messages import UserError
 
@@ -16,10 +16,6 @@ LABEL_COLUMNS = (
     ("category", "target", "classid", "labelid", "y"),
 )
 SPLIT_COLUMNS = ("split", "set", "subset", "partition", "dataset", "usage")
-
-
-def plain(heading: str) -> str:
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", heading).casefold()))
 
 
 def label_columns(headings: Sequence[str]) -> list[int]:

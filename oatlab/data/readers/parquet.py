@@ -12,13 +12,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from oatlab.cells import plain
 from oatlab.data import decoding
 from oatlab.data.fitting import Options
 from oatlab.data.layout import choose_splits, some, split_in, split_named
 from oatlab.data.limits import check_expansion
 from oatlab.data.progress import progress
 from oatlab.data.readers.array_files import Files
-from oatlab.data.readers.labels import SPLIT_COLUMNS, encode, label_columns, plain
+from oatlab.data.readers.labels import SPLIT_COLUMNS, encode, label_columns
 from oatlab.data.store import Draft
 from oatlab.messages import UserError
 

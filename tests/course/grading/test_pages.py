@@ -8,7 +8,7 @@ from classroom import gradebook, hand_in, png, unsolved
 from nbformat.v4 import new_code_cell, new_output
 from playwright.sync_api import sync_playwright
 
-from oatlab.course.grading.markup import to_html
+from oatlab.course.grading.rendering import to_html
 
 HOSTILE = [
     "<script>document.title = 'taken'</script>",
