@@ -14,7 +14,7 @@ from studies.design import Arm, Study, finished, setup
 SOURCES = {"cifar10": ("cifar100", "tiny-imagenet"), "imagenette": ("tiny-imagenet", "cifar100")}
 CONTROLS = ("smoothing", "noise", "alpha0")
 FAMILIES = ("baseline", *CONTROLS, "oat")
-FRESH_SEEDS = range(100, 105)
+FRESH_SEEDS = {"a": range(100, 105), "s": range(100, 110)}
 
 
 class Setting(NamedTuple):
@@ -98,7 +98,9 @@ def chosen_setting(kind: str) -> Setting:
 
 @functools.cache
 def tune(kind: str) -> Study:
-    tried = list(arms(kind, chosen_setting(kind)))
+    setting = chosen_setting(kind)
+    # A run with no OOD half sees the target twice as often, so it may want half the steps.
+    tried = list(arms(kind, setting._replace(lengths=(setting.lengths[0] // 2, *setting.lengths))))
     return Study(f"OAT-{kind.upper()} search: the tuning, on held-out images", tried, [0])
 
 
@@ -117,7 +119,7 @@ def confirm(kind: str) -> Study:
         chosen.append(Arm(family, its, against, autoattack=attacked, chosen=checkpoint))
         notes.append(f"{family}: {row}, {checkpoint} checkpoint")
     title = f"OAT-{kind.upper()} against its tuned rivals, {setting.name}, on fresh seeds"
-    return Study(title, chosen, FRESH_SEEDS, notes)
+    return Study(title, chosen, FRESH_SEEDS[kind], notes)
 
 
 STUDIES = {
