@@ -62,8 +62,7 @@ def outcomes(model, images, steps, eps):
 def main():
     warnings.simplefilter("ignore")
     target = oatlab.load("cifar10")
-    run = oatlab.Run(oatlab.Config(device="cpu"), target, oatlab.load("cifar100"))
-    robust, outside = run.train(progress=False).model.eval(), outside_resnet18()
+    robust, outside = oatlab.recorded_model("oat"), outside_resnet18()
     # The outside model is not robust, so only a small ε leaves figures to compare. AutoAttack
     # takes about a minute for each image that it cannot break there.
     cases = [
