@@ -14,7 +14,7 @@ from studies.design import Arm, Study, finished, setup
 SOURCES = {"cifar10": ("cifar100", "tiny-imagenet"), "imagenette": ("tiny-imagenet", "cifar100")}
 CONTROLS = ("smoothing", "noise", "alpha0")
 FAMILIES = ("baseline", *CONTROLS, "oat")
-FRESH_SEEDS = {"a": range(100, 105), "s": range(100, 110)}
+FRESH_SEEDS = range(100, 105)
 
 
 class Setting(NamedTuple):
@@ -119,7 +119,7 @@ def confirm(kind: str) -> Study:
         chosen.append(Arm(family, its, against, autoattack=attacked, chosen=checkpoint))
         notes.append(f"{family}: {row}, {checkpoint} checkpoint")
     title = f"OAT-{kind.upper()} against its tuned rivals, {setting.name}, on fresh seeds"
-    return Study(title, chosen, FRESH_SEEDS[kind], notes)
+    return Study(title, chosen, FRESH_SEEDS, notes)
 
 
 STUDIES = {
