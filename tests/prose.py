@@ -11,10 +11,23 @@ PAGES = [
     for pattern in ("README.md", "docs/*.md", "notebooks/*.ipynb")
     for path in sorted(ROOT.glob(pattern))
 ]
+# A page may state any number that its benchmark printed.
+SAVED = {
+    "docs/evaluation.md": "peers",
+    "docs/instructors.md": "notebooks",
+    **{
+        f"docs/{it}.md": it
+        for it in ("assignments", "colab", "data", "panel", "sourcing", "speed", "theory")
+    },
+}
 NUMBER = r"\d[\d,]*(?:\.\d+)?"
 UNITS = r"%|×(?! ?\d)| (?:points?|times|ms|s|seconds|[KMG]B|[GT]FLOP)\b"
 # A figure has decimals or a unit of measurement. Counts and settings, such as 1,000 images, do not.
 FIGURE = re.compile(rf"(?<![\w.,/])(?:\d[\d,]*\.\d+(?![.\d]*\.\d)|\d[\d,]*(?={UNITS}))")
+# A count is any other whole number from 100 up, but a year.
+COUNT = re.compile(
+    rf"(?<![\w.,/-])(?!(?:19|20)\d\d\b)(?:\d{{1,3}}(?:,\d{{3}})+|\d{{3,}})(?![\w/]|[.,]\d|{UNITS})"
+)
 NOT_PROSE = re.compile(
     r"```.*?```|`[^`\n]*`|\$\$.*?\$\$|\$[^$\n]*\$|\]\([^)]*\)|<!-- from the records.*?<!-- end -->"
     r"|(?:Python|torch|NumPy|ipykernel|IPython|ipywidgets|JupyterLab|[Nn]otebook|Section) \d[\d.]*",
@@ -22,21 +35,21 @@ NOT_PROSE = re.compile(
 )
 
 
-def text(page, without=()):
-    """The page on one line, less its code, formulas, versions and the sections named."""
+def text(page):
+    """The page on one line, less its code, formulas and versions."""
     path = ROOT / page
     if path.suffix == ".md":
         whole = path.read_text(encoding="utf-8")
     else:
         cells = nbformat.read(path, as_version=4).cells
         whole = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
-    whole = NOT_PROSE.sub(" ", whole)
-    for heading in without:
-        whole, count = re.subn(
-            rf"^#+ {re.escape(heading)}\n.*?(?=^#|\Z)", "", whole, flags=re.M | re.S
-        )
-        assert count == 1, f"{page} has no section {heading!r}"
-    return " ".join(whole.split())
+    return " ".join(NOT_PROSE.sub(" ", whole).split())
+
+
+def saved(page):
+    """What the page's benchmark printed."""
+    file = ROOT / f"benchmarks/recorded/{SAVED.get(page)}.txt"
+    return file.read_text(encoding="utf-8") if page in SAVED else ""
 
 
 def rounds_from(figure, output):

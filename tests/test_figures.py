@@ -13,25 +13,11 @@ from scipy import optimize, stats
 import oatlab
 from oatlab.evaluation.threats import parse
 from oatlab.experiments import recipe
+from oatlab.experiments.near_duplicates import THRESHOLD
 from oatlab.theory import AdversarialModel, StandardModel, verdict
 from oatlab.views.curves import POINTS
 from studies import claims
 
-# Sections that report a benchmark whose output is not in benchmarks/recorded/. Nothing checks them.
-UNSAVED = {
-    "docs/data.md": ["Speed"],
-    "docs/evaluation.md": ["Against other libraries"],
-    "docs/panel.md": ["Speed"],
-    "docs/sourcing.md": ["How well it works", "Copies"],
-    "docs/speed.md": ["Speed", "The limit", "A long run"],
-    "docs/theory.md": ["Speed"],
-}
-# Pages that may state any number that this benchmark printed.
-SAVED = {
-    "docs/assignments.md": "assignments",
-    "docs/colab.md": "colab",
-    "docs/instructors.md": "notebooks",
-}
 # Not measurements: conventions, aims, limits, versions, and values to try.
 STATED = {
     "*": ["95%"],
@@ -101,6 +87,7 @@ def from_the_code():
             f"steps of {trades.step_size}",
             f"{accuracy:.2%} accuracy in Table 3 and {error:.2%} error",
         ],
+        "docs/sourcing.md": [f"correlates at {THRESHOLD} or more"],
         "docs/training.md": [
             f"| {config.alpha:g}, {config.gamma}, {config.beta:g} |",
             f"| {config.learning_rate}, |",
@@ -200,15 +187,13 @@ def quotes():
 
 @pytest.mark.parametrize("page", prose.PAGES)
 def test_every_figure_is_tied_to_its_source(page, quotes):
-    text = rest = prose.text(page, UNSAVED.get(page, ()))
+    text = rest = prose.text(page)
     for quote in (q for kind in quotes for key in kind if page.startswith(key) for q in kind[key]):
         assert quote in text
         rest = rest.replace(quote, "…")
     for quote in STATED["*"]:
         rest = rest.replace(quote, "…")
-    output = ""
-    if page in SAVED:
-        output = (prose.ROOT / f"benchmarks/recorded/{SAVED[page]}.txt").read_text(encoding="utf-8")
+    output = prose.saved(page)
     loose = [
         found for found in prose.FIGURE.finditer(rest) if not prose.rounds_from(found[0], output)
     ]
