@@ -52,7 +52,7 @@ def scored_arm(name: str, base: Arm, ood: str, twist: Twist) -> Arm:
 @functools.cache
 def on_planted() -> Study:
     # Crops and flips would shift the texture, and the baseline would then not lean on it.
-    config = Config(method="standard", augment=False, train_size=2000, steps=500)
+    config = Config(method="standard", augment=False, train_size=2000, steps=1200)
     removed = functools.cache(lambda: planted.shapes("removed"))
     plain = Setup(config, "planted", 16, None, None, ("clean",), None, None, None)
     arms = [base := Arm("baseline", plain, twist=Twist("texture removed", target=removed))]
