@@ -12,7 +12,9 @@ from oatlab.attacks import Attack, cross_entropy, cw_margin
 from oatlab.objectives import Batch
 from studies.design import Arm, Study, Twist, finished, setup
 
-FRESH_SEEDS = range(200, 206)
+# Class size, shrunk with its passes over each image kept. Only the last step is judged.
+CONFIG = Config(train_size=400, steps=600, validate_every=600)
+FRESH_SEEDS = range(200, 205)
 
 
 def margin_on_ood(model: nn.Module, batch: Batch, attack: Attack) -> Tensor:
@@ -69,8 +71,8 @@ def move_alpha(first: float, last: float, run: Run) -> None:
 
 
 def average_weights(run: Run) -> None:
-    """End on a moving average of the weights, over about the last 200 steps."""
-    average = AveragedModel(run.model, multi_avg_fn=get_ema_multi_avg_fn(0.995), use_buffers=True)
+    """End on a moving average of the weights, over about the last 100 steps."""
+    average = AveragedModel(run.model, multi_avg_fn=get_ema_multi_avg_fn(0.99), use_buffers=True)
     while not run.finished:
         run.advance()
         average.update_parameters(run.model)
@@ -84,15 +86,15 @@ IDEAS = (
     Twist("alpha-falling", train=functools.partial(move_alpha, 2, 0)),
     AVERAGED := Twist("averaged", train=average_weights),
 )
-PLAIN = {"oat": 1.0, "oat-alpha2": 2.0, "oat-alpha3": 3.0}  # so that plain OAT-A is tuned too
+PLAIN = {"oat": 1.0, "oat-alpha2": 2.0}  # so that plain OAT-A is tuned too
 
 
 @functools.cache
 def tried() -> Study:
-    alone, oat = setup(Config(), "cifar10"), setup(Config(), "cifar10", "cifar100")
+    alone, oat = setup(CONFIG, "cifar10"), setup(CONFIG, "cifar10", "cifar100")
     arms = [Arm("pgd", alone), Arm("pgd-averaged", alone, "pgd", twist=AVERAGED)]
     for name, alpha in PLAIN.items():
-        plain = setup(Config(alpha=alpha), "cifar10", "cifar100")
+        plain = setup(CONFIG.replace(alpha=alpha), "cifar10", "cifar100")
         arms.append(Arm(name, plain, "pgd" if name == "oat" else "oat"))
     arms += [Arm(idea.name, oat, "oat", twist=idea) for idea in IDEAS]
     arms = [dataclasses.replace(arm, held_out=True) for arm in arms]
@@ -104,8 +106,8 @@ def confirmed() -> Study:
     record = finished("ideas", tried())
     plain = max(PLAIN, key=record.mean)
     idea = max(IDEAS, key=lambda idea: record.mean(idea.name))
-    rival = setup(Config(alpha=PLAIN[plain]), "cifar10", "cifar100")
-    ours = setup(Config(), "cifar10", "cifar100")
+    rival = setup(CONFIG.replace(alpha=PLAIN[plain]), "cifar10", "cifar100")
+    ours = setup(CONFIG, "cifar10", "cifar100")
     arms = [
         Arm(plain, rival, autoattack=("last",)),
         Arm(idea.name, ours, plain, twist=idea, autoattack=("last",)),

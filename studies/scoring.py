@@ -19,12 +19,14 @@ from studies.scores import FROM_THEORY, SCORES, Judge
 CHOOSE_ON, REPORT_ON = TARGETS = ("cifar10", "imagenette")
 REAL = ("cifar100", "svhn", "simpsons", "fashion", "tiny-imagenet", "imagewoof")
 SOURCES = (*REAL, "noise", "blank")
+# Few images and many passes over them: in the search's tuning, sources differed most there.
+CONFIG = Config(train_size=250, steps=500, validate_every=500)
 SCORED = 512
 KEPT = 1200  # of a pool that has as many from each real source
 
 
 def baseline(target: str) -> Arm:
-    return Arm(f"{target}/baseline", setup(Config(), target))
+    return Arm(f"{target}/baseline", setup(CONFIG, target))
 
 
 @functools.cache
@@ -53,6 +55,7 @@ def scored_arm(name: str, base: Arm, ood: str, twist: Twist) -> Arm:
 def on_planted() -> Study:
     # Crops and flips would shift the texture, and the baseline would then not lean on it.
     config = Config(method="standard", augment=False, train_size=2000, steps=1200)
+    config = config.replace(validate_every=config.steps)
     removed = functools.cache(lambda: planted.shapes("removed"))
     plain = Setup(config, "planted", 16, None, None, ("clean",), None, None, None)
     arms = [base := Arm("baseline", plain, twist=Twist("texture removed", target=removed))]
@@ -97,7 +100,7 @@ def selection() -> Study:
             order = SCORES[score](its, its.pixels(pool)).argsort(descending=True).cpu()
         return Dataset(pool[order[:KEPT]])
 
-    arms, pooled = [base], setup(Config(), REPORT_ON, "pool")
+    arms, pooled = [base], setup(CONFIG, REPORT_ON, "pool")
     for rule, against in (("random", base.name), ("best-scored", f"{REPORT_ON}/random")):
         twist = Twist(f"{rule} by {score}", ood=functools.partial(kept, rule))
         arms.append(Arm(f"{REPORT_ON}/{rule}", pooled, against, twist=twist))
