@@ -12,13 +12,13 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from studies import bench, ideas, ledger, scoring, search, tables
+from studies import bench, ideas, ledger, search, sources, tables
 from studies.design import Arm, NotReady, Study
 
 STUDIES: dict[str, Callable[[], Study]] = {
     **tables.STUDIES,
     **search.STUDIES,
-    **scoring.STUDIES,
+    **sources.STUDIES,
     **ideas.STUDIES,
 }
 

@@ -12,8 +12,9 @@ import torch
 from torch import Tensor, nn
 
 from oatlab import seeds, tuning
-from oatlab.attacks import Attack, cross_entropy
+from oatlab.attacks import cross_entropy
 from oatlab.data import ImageSet
+from oatlab.experiments.ranking import ATTACK
 
 
 @dataclass
@@ -31,10 +32,7 @@ class Judge:
             return network(x)
 
     def attacked(self, x: Tensor, labels: Tensor) -> Tensor:
-        """The class-size training attack."""
-        attack = Attack(8 / 255, steps=2, step_size=8 / 255)
-        start = attack.draw_start(x, seeds.generator("judge"))
-        return attack(self.model, x, labels, start=start)
+        return ATTACK(self.model, x, labels, start=ATTACK.draw_start(x, seeds.generator("judge")))
 
     def uniform(self, x: Tensor) -> Tensor:
         classes = self.logits(x[:1]).shape[1]

@@ -4,24 +4,22 @@ import functools
 from dataclasses import replace
 
 import torch
-from scipy import stats
 
 from oatlab import Config, Dataset, ImageSet, load, seeds
 from oatlab.data import as_ood, planted
 from oatlab.evaluation.accuracy import sample
-from oatlab.experiments.records import Record
+from oatlab.experiments.agreement import CHOOSE_ON, REPORT_ON, agreement, sources
+from oatlab.experiments.ranking import SCORED
 from oatlab.experiments.scales import Setup
 from oatlab.training.splits import split
 from studies import bench
 from studies.design import Arm, Study, Twist, finished, setup
 from studies.scores import FROM_THEORY, SCORES, Judge
 
-CHOOSE_ON, REPORT_ON = TARGETS = ("cifar10", "imagenette")
 REAL = ("cifar100", "svhn", "simpsons", "fashion", "tiny-imagenet", "imagewoof")
 SOURCES = (*REAL, "noise", "blank")
 # Few images and many passes over them: in the search's tuning, sources differed most there.
 CONFIG = Config(train_size=250, steps=500, validate_every=500)
-SCORED = 512
 KEPT = 1200  # of a pool that has as many from each real source
 
 
@@ -69,22 +67,16 @@ def on_planted() -> Study:
 @functools.cache
 def on_real_pairs() -> Study:
     arms = []
-    for target in TARGETS:
+    for target in (CHOOSE_ON, REPORT_ON):
         arms.append(base := baseline(target))
         arms += [scored_arm(f"{target}/{name}", base, name, Twist()) for name in SOURCES]
     return Study("Scores of OOD sets, and OAT-A's gains with them", arms, range(3))
 
 
-def correlation(record: Record, score: str, rows: list[str]) -> float:
-    """Spearman's, over sources, between the mean score and the mean gain at the last step."""
-    scores = [record.mean(row, score, "extras") for row in rows]
-    return float(stats.spearmanr(scores, [record.difference(row).mean for row in rows]).statistic)
-
-
 def chosen_score() -> str:
     record = finished("scores", on_real_pairs())
-    rows = [f"{CHOOSE_ON}/{name}" for name in SOURCES]
-    return max((s.__name__ for s in FROM_THEORY), key=lambda name: correlation(record, name, rows))
+    rows = sources(record, CHOOSE_ON)
+    return max((s.__name__ for s in FROM_THEORY), key=lambda it: agreement(record, it, rows).value)
 
 
 @functools.cache

@@ -1,0 +1,82 @@
+"""Which OOD set will help most? Rank them by gradient alignment, from one small baseline.
+
+A set scores well if a step on its attacked, uniformly labelled images moves the weights as a step
+on attacked target images would, on ones that the baseline has not seen.
+"""
+
+import math
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from oatlab import seeds, tuning
+from oatlab.attacks import Attack, cross_entropy
+from oatlab.data import Dataset, ImageSet, as_ood, as_target
+from oatlab.evaluation.accuracy import evaluate, sample
+from oatlab.experiments.records import recorded
+from oatlab.messages import announce, warn
+from oatlab.training import Run
+from oatlab.training.splits import split
+
+SCORED = 512  # images of each set
+ATTACK = Attack(8 / 255, steps=2, step_size=8 / 255)  # the one that the baseline trains with
+_AT_A_TIME = 64
+
+
+def gradient(model: nn.Module, images: ImageSet, classes: int) -> Tensor:
+    """The direction of ∇θ of the adversarial loss. Images with no labels get the uniform one."""
+    theta, starts, total = list(model.parameters()), seeds.generator("judge"), None
+    for first in range(0, len(images), _AT_A_TIME):
+        part = images[first : first + _AT_A_TIME]
+        x = part.images.to(*tuning.placement(model)) / 255
+        labels = x.new_full((len(x), classes), 1 / classes) if part.labels is None else part.labels
+        labels = labels.to(x.device)
+        attacked = ATTACK(model, x, labels, start=ATTACK.draw_start(x, starts))
+        with tuning.eval_mode(model):
+            loss = cross_entropy(model(attacked), labels).sum()
+        its = torch.cat([each.flatten() for each in torch.autograd.grad(loss, theta)])
+        total = its if total is None else total + its
+    assert total is not None
+    return nn.functional.normalize(total, dim=0)
+
+
+def rank(
+    target: Dataset, sources: Mapping[str, Dataset], seed: int = 0, device: str = "auto"
+) -> dict[str, float]:
+    """Each source's cosine with the held-out target images' gradient, best first."""
+    target = as_target(target)
+    tested = recorded("scores").config("cifar10/baseline")
+    size = min(tested.train_size or 0, len(target.train) // 2)
+    config = tested.replace(train_size=size, seed=seed, device=device)
+    fitted = {name: as_ood(source, target) for name, source in sources.items()}
+
+    # A gradient from fewer images is noisier, and so scores lower. Every set gives as many.
+    smallest = min(fitted, key=lambda name: len(fitted[name]))
+    if (count := min(SCORED, len(fitted[smallest]))) < SCORED:
+        warn(
+            f"{smallest} has only {count:,} images, so each set is scored on that many. The score "
+            f"was tested with {SCORED}: add images, or leave that set out."
+        )
+
+    announce(f"Training a baseline on {size:,} images for {config.steps:,} steps.")
+    model, classes = Run(config, target).train().model, len(target.classes)
+    _, held_out = split(config, target)
+    assert held_out is not None
+    _check_it_learned(model, held_out, classes)
+    wanted = gradient(model, held_out, classes)
+    scores = {
+        name: float(gradient(model, sample(images, count), classes) @ wanted)
+        for name, images in fitted.items()
+    }
+    return dict(sorted(scores.items(), key=lambda item: -item[1]))
+
+
+def _check_it_learned(model: nn.Module, held_out: ImageSet, classes: int) -> None:
+    accuracy, chance = evaluate(model, held_out, []).accuracy["clean"], 1 / classes
+    announce(f"It is right on {accuracy:.0%} of {len(held_out):,} held-out images.")
+    if accuracy < chance + 2 * math.sqrt(chance * (1 - chance) / len(held_out)):
+        warn(
+            "The baseline cannot be told from guessing, so the ranking may mean nothing. Check the "
+            "target's labels, or compare the sets by training, with oatlab.compare."
+        )
