@@ -2,13 +2,16 @@
 
 import argparse
 import textwrap
+import warnings
 from typing import Any
 
 from oatlab.cli import flags
 from oatlab.data import load
 from oatlab.experiments.agreement import trust
 from oatlab.experiments.ranking import rank
-from oatlab.messages import aligned, announce
+from oatlab.messages import OatlabWarning, aligned, announce, warn
+from oatlab.training import Config
+from oatlab.training.devices import choose_device
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,17 +19,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--ood", required=True, nargs="+", action="extend", metavar="SET", help="the candidates"
     )
+    parser.add_argument("--size", type=flags.count, default=32, help="in pixels (default: 32)")
     parser.add_argument("--seed", type=flags.whole, default=0, help="of the baseline (default: 0)")
     parser.add_argument("--device", default="auto", help="auto, cpu, mps, cuda or cuda:N")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
 def run(args: argparse.Namespace) -> dict[str, Any]:
-    target, sources = load(args.target), {name: load(name) for name in dict.fromkeys(args.ood)}
-    scores, cautions = rank(target, sources, args.seed, args.device), trust()
+    choose_device(Config(seed=args.seed, device=args.device).device)  # before any download
+    target = load(args.target, args.size)
+    sources = {name: load(name) for name in dict.fromkeys(args.ood)}
+    # Warnings are held back, so that they stand beside the ranking that they concern.
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", OatlabWarning)
+        scores = rank(target, sources, args.seed, args.device)
+    warned, cautions = [str(each.message) for each in caught], trust()
     rows = [[str(place), name, f"{scores[name]:.2f}"] for place, name in enumerate(scores, 1)]
     announce("\n".join(["", *aligned([["Rank", "OOD set", "Alignment"], *rows])]))
+    for message in warned:
+        warn(message)
     announce("\nHow far to trust it (recorded):")
     for caution in cautions:
         announce(textwrap.fill(caution, 100, initial_indent="- ", subsequent_indent="  "))
-    return {"ranking": list(scores), "scores": scores, "trust": cautions}
+    return {"ranking": list(scores), "scores": scores, "trust": cautions, "warnings": warned}

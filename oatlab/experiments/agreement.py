@@ -49,25 +49,35 @@ def agreement(record: Record, score: str, rows: Sequence[str]) -> Correlation:
     return spearman([record.mean(row, score, "extras") for row in rows], gains(record, rows))
 
 
+def by_baseline(record: Record, rows: Sequence[str]) -> list[float]:
+    """The correlation of each seed's own alignments with the mean gains."""
+    each = zip(*(record.values(row, "alignment", "extras") for row in rows), strict=True)
+    return [spearman(scores, gains(record, rows)).value for scores in each]
+
+
 def trust() -> list[str]:
     """What the record says of a ranking by alignment, on the target that did not choose it."""
-    record, lines = recorded("scores"), []
-    for real, kind in ((True, "real sources"), (False, "sources, with noise and blank images")):
-        rows = sources(record, REPORT_ON, real)
-        by_seed = np.array([record.values(row, "alignment", "extras") for row in rows]).T
-        each = [spearman(list(scores), gains(record, rows)).value for scores in by_seed]
-        lines.append(
+    record = recorded("scores")
+    every, real = sources(record, REPORT_ON), sources(record, REPORT_ON, real=True)
+
+    def correlated(rows: list[str], kind: str) -> str:
+        each = by_baseline(record, rows)
+        return (
             f"On {len(rows)} {kind}, one baseline's ranking had a Spearman correlation of "
             f"{min(each):.2f} to {max(each):.2f} with OAT-A's gains. The mean of {len(each)} "
             f"baselines had {agreement(record, 'alignment', rows)}, with its 95% interval."
         )
-    moves = np.ptp(by_seed, axis=0)
-    spread = 100 * np.ptp(gains(record, rows))
+
+    spans = [np.ptp(record.values(row, "alignment", "extras")) for row in every]
     return [
-        *lines,
-        f"From one baseline to another, a set's score typically moved by {np.median(moves):.2f}, "
-        f"and at most by {moves.max():.2f}. If two are close, try another --seed.",
-        f"The best and the worst source were only {spread:.1f} points of robust accuracy apart.",
-        "That was OAT-A with a small network, on Imagenette at 32 px. A score does not see a set's "
-        "size, nor whether it holds the target's classes. Confirm your choice by training.",
+        "Only the order means anything. A high score does not show that a set will help.",
+        correlated(real, "real sources"),
+        correlated(every, "sources, with noise and blank images"),
+        f"Over those baselines, a set's scores typically spanned {np.median(spans):.2f}, and at "
+        f"most {max(spans):.2f}. If two are close, try another --seed.",
+        f"The best and the worst source were only {100 * np.ptp(gains(record, every)):.1f} points "
+        "of robust accuracy apart.",
+        "That was OAT-A with a small network, on Imagenette at 32 px, and with the sources that "
+        "the score was chosen on. A score does not see a set's size, nor whether it holds the "
+        "target's classes. Confirm your choice by training.",
     ]

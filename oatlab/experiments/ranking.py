@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from oatlab import seeds, tuning
 from oatlab.attacks import Attack, cross_entropy
 from oatlab.data import Dataset, ImageSet, as_ood, as_target
-from oatlab.evaluation.accuracy import evaluate, sample
+from oatlab.evaluation.accuracy import sample
 from oatlab.experiments.records import recorded
 from oatlab.messages import announce, warn
 from oatlab.training import Run
@@ -51,6 +51,9 @@ def rank(
     config = tested.replace(train_size=size, seed=seed, device=device)
     fitted = {name: as_ood(source, target) for name, source in sources.items()}
 
+    if len(fitted) < 2:
+        warn("A score means something only beside another set's. Name two or more sets.")
+
     # A gradient from fewer images is noisier, and so scores lower. Every set gives as many.
     smallest = min(fitted, key=lambda name: len(fitted[name]))
     if (count := min(SCORED, len(fitted[smallest]))) < SCORED:
@@ -59,11 +62,17 @@ def rank(
             f"was tested with {SCORED}: add images, or leave that set out."
         )
 
-    announce(f"Training a baseline on {size:,} images for {config.steps:,} steps.")
-    model, classes = Run(config, target).train().model, len(target.classes)
+    run, classes = Run(config, target), len(target.classes)
     _, held_out = split(config, target)
     assert held_out is not None
-    _check_it_learned(model, held_out, classes)
+    if len(held_out) < tested.val_size:
+        warn(
+            f"The target can spare only {len(held_out):,} held-out images, where the score was "
+            f"tested with {tested.val_size}. Expect a noisier ranking: try several seeds."
+        )
+    announce(f"Training a baseline on {size:,} images for {config.steps:,} steps.")
+    model = run.train().model
+    _check_it_learned(run.validation["clean"][-1], held_out)
     wanted = gradient(model, held_out, classes)
     scores = {
         name: float(gradient(model, sample(images, count), classes) @ wanted)
@@ -72,10 +81,11 @@ def rank(
     return dict(sorted(scores.items(), key=lambda item: -item[1]))
 
 
-def _check_it_learned(model: nn.Module, held_out: ImageSet, classes: int) -> None:
-    accuracy, chance = evaluate(model, held_out, []).accuracy["clean"], 1 / classes
+def _check_it_learned(accuracy: float, held_out: ImageSet) -> None:
+    assert held_out.labels is not None
+    chance = int(held_out.labels.bincount().max()) / len(held_out)  # of naming the largest class
     announce(f"It is right on {accuracy:.0%} of {len(held_out):,} held-out images.")
-    if accuracy < chance + 2 * math.sqrt(chance * (1 - chance) / len(held_out)):
+    if accuracy <= chance + 2 * math.sqrt(chance * (1 - chance) / len(held_out)):
         warn(
             "The baseline cannot be told from guessing, so the ranking may mean nothing. Check the "
             "target's labels, or compare the sets by training, with oatlab.compare."

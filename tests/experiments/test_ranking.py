@@ -11,15 +11,19 @@ from scipy import stats
 import oatlab
 from oatlab.cli import main, score
 from oatlab.data import planted
-from oatlab.experiments import agreement, ranking, records
-from oatlab.messages import OatlabWarning
+from oatlab.experiments import agreement, ranking
+from oatlab.training.config import training_attack
 from studies import scores, sources
 
 
 @pytest.fixture
 def short(monkeypatch):
-    config = tiny.config(steps=40, train_size=250, val_size=100)
-    monkeypatch.setattr(records.Record, "config", lambda self, row: config)
+    def run(config, target):
+        return oatlab.Run(
+            config.replace(width=4, batch_size=8, steps=40, validate_every=40), target
+        )
+
+    monkeypatch.setattr(ranking, "Run", run)
     monkeypatch.setattr(ranking, "SCORED", 50)
 
 
@@ -31,6 +35,7 @@ def test_it_gives_the_score_that_was_recorded_whatever_the_batches():
 
 def test_the_command_exists_because_its_score_met_the_protocol():
     record = oatlab.recorded("scores")
+    assert training_attack(record.config("cifar10/baseline")) == ranking.ATTACK
     assert sources.chosen_score() == "alignment"
     for real in (False, True):
         rows = agreement.sources(record, agreement.REPORT_ON, real)
@@ -59,7 +64,7 @@ def test_json_ranks_each_set_once_and_best_first(short, monkeypatch, capsys):
         "noise": oatlab.load("noise"),
         "blank": oatlab.load("blank"),
     }
-    monkeypatch.setattr(score, "load", sets.__getitem__)
+    monkeypatch.setattr(score, "load", lambda name, size=None: sets[name])
     line = "score --target shapes --ood noise others --ood blank noise --json"
     assert main(line.split()) == 0
     printed = capsys.readouterr()
@@ -67,19 +72,35 @@ def test_json_ranks_each_set_once_and_best_first(short, monkeypatch, capsys):
     assert sorted(result["ranking"]) == ["blank", "noise", "others"]
     values = [result["scores"][name] for name in result["ranking"]]
     assert 1 >= values[0] > values[1] > values[2] >= -1
-    assert result["trust"] == agreement.trust() and "How far to trust it" in printed.err
+    assert result["trust"] and not [it for it in result["warnings"] if "guessing" not in it]
+    assert "How far to trust it" in printed.err
 
 
-def test_a_small_set_and_a_baseline_that_guesses_are_warned_of(short):
-    images = tiny.images(60)
-    target = oatlab.Dataset(oatlab.ImageSet(images.images * 0, images.labels), tiny.images(8))
-    with pytest.warns(OatlabWarning) as warned:
-        ranking.rank(target, {"few": oatlab.Dataset(tiny.ood(5))})
-    said = " ".join(str(each.message) for each in warned)
-    assert "few has only 5 images" in said and "guessing" in said
+def test_what_would_spoil_a_ranking_is_said_beside_it(short, monkeypatch, capsys):
+    nine_in_ten = (torch.arange(400) % 10 == 0).long()
+    alike = oatlab.ImageSet(torch.zeros(400, 3, 8, 8, dtype=torch.uint8), nine_in_ten)
+    sets = {"alike": oatlab.Dataset(alike, alike), "few": oatlab.Dataset(tiny.ood(5))}
+    monkeypatch.setattr(score, "load", lambda name, size=None: sets[name])
+    assert main(["score", "--target", "alike", "--ood", "few", "--json"]) == 0
+    printed = capsys.readouterr()
+    for said in ("two or more", "few has only 5 images", "only 200 held-out", "guessing"):
+        assert said in " ".join(json.loads(printed.out)["warnings"])
+        assert printed.err.index(said) > printed.err.index("Alignment")
 
 
-def test_a_missing_set_is_named_before_anything_trains(monkeypatch, tmp_path, capsys):
+def test_the_trust_that_it_prints_is_the_records():
+    rows = [row for row in oatlab.recorded("scores").rows.values() if row["ood"]][8:]
+    values = [[run["values"] for run in row["runs"]] for row in rows]
+    robust = np.array([[it["last"]["worst"] for it in row] for row in values]).mean(1)
+    aligned = np.array([[it["extras"]["alignment"] for it in row] for row in values])
+    each = [stats.spearmanr(column, robust).statistic for column in aligned.T]
+    said = " ".join(agreement.trust())
+    assert f"{min(each):.2f} to {max(each):.2f} with" in said
+    assert f"only {100 * (robust.max() - robust.min()):.1f} points" in said
+
+
+@pytest.mark.parametrize("mistake", ["--ood absent", "--device abacus", "--seed -1", "--size 0"])
+def test_a_mistake_is_named_before_anything_trains(mistake, monkeypatch, capsys):
     monkeypatch.setattr(score, "rank", None)
-    assert main(["score", "--target", "noise", "--ood", str(tmp_path / "absent")]) == 2
-    assert "absent" in capsys.readouterr().err
+    assert main(f"score --target noise --ood blank {mistake}".split()) == 2
+    assert mistake.split()[1] in capsys.readouterr().err
