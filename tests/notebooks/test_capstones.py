@@ -1,0 +1,43 @@
+"""What notebooks 11 and 12 write out is what `studies/` recorded."""
+
+import ast
+
+import nbformat
+import prose
+import pytest
+import tiny
+import torch
+
+from oatlab import attacks
+from oatlab.training.batches import Sampler
+from studies import ideas, scores
+
+
+def functions_of(number, **given):
+    (path,) = prose.ROOT.glob(f"notebooks/{number}_*.ipynb")
+    cells = [cell for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"]
+    body = [node for cell in cells for node in ast.parse(cell.source).body]
+    kept = [
+        node for node in body if isinstance(node, ast.FunctionDef | ast.Import | ast.ImportFrom)
+    ]
+    exec(compile(ast.Module(kept, []), path.name, "exec"), given)
+    return given
+
+
+@pytest.mark.parametrize("name", scores.SCORES)
+def test_a_score_is_the_recorded_one(name):
+    judge = scores.Judge(tiny.network().double().eval(), tiny.images(24))
+    own, own_labels = judge.target
+    written = functions_of(
+        11, own=own, own_labels=own_labels, attack=lambda _, x, labels: judge.attacked(x, labels)
+    )
+    x = judge.pixels(tiny.ood(20))
+    torch.testing.assert_close(written[name](judge.model, x), scores.SCORES[name](judge, x).mean())
+
+
+@pytest.mark.parametrize("idea", ideas.OBJECTIVES, ids=lambda idea: idea.__name__)
+def test_an_objective_is_the_recorded_one(idea):
+    model, sources = tiny.without_batchnorm(), (tiny.images(40), tiny.ood(), None)
+    batch = Sampler(tiny.config(batch_size=32), sources, tiny.CLASSES, model).draw(0, 1, 0)
+    arguments = model, batch, attacks.Attack(8 / 255, 2, 8 / 255)
+    torch.testing.assert_close(functions_of(12)[idea.__name__](*arguments), idea(*arguments))
