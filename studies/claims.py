@@ -10,6 +10,7 @@ from oatlab import UserError, recorded
 from oatlab.experiments import recipe
 from oatlab.experiments.comparison import Difference, paired_difference
 from oatlab.experiments.records import Table
+from studies import findings
 
 PAGE = Path(__file__).parents[1] / "docs" / "claims.md"
 BEGIN, END = "<!-- from the records: {} -->", "<!-- end -->"
@@ -152,6 +153,7 @@ def blocks() -> dict[str, str]:
         "controls, best": controls.table("best", gain="aa").markdown(),
         "with an attacker": claims_table(with_an_attacker()),
         "with no attacker": claims_table(with_no_attacker()),
+        **findings.blocks(),
     }
 
 
