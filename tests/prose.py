@@ -52,8 +52,18 @@ def saved(page):
     return file.read_text(encoding="utf-8") if page in SAVED else ""
 
 
+def printed(pattern):
+    """What a committed notebook's cells printed."""
+    cells = nbformat.read(next(ROOT.glob(pattern)), as_version=4).cells
+    return "".join(output.get("text", "") for cell in cells for output in cell.get("outputs", []))
+
+
 def rounds_from(figure, output):
     """Whether a number that a benchmark printed rounds to `figure`."""
     places = len(figure.partition(".")[2])
     printed = (float(number.replace(",", "")) for number in re.findall(NUMBER, output))
     return any(f"{value:.{places}f}" == figure.replace(",", "") for value in printed)
+
+
+def number(count):
+    return int(count.replace(",", ""))

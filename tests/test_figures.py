@@ -4,6 +4,7 @@ A quote below is a phrase of a page, with its figures filled in from a record, t
 or the code. The phrase must be on the page, and the page may hold no figure outside its quotes.
 """
 
+import math
 import re
 
 import prose
@@ -12,16 +13,17 @@ from scipy import optimize, stats
 
 import oatlab
 from oatlab.evaluation.threats import parse
-from oatlab.experiments import recipe
+from oatlab.experiments import agreement, recipe
 from oatlab.experiments.near_duplicates import THRESHOLD
 from oatlab.theory import AdversarialModel, StandardModel, verdict
 from oatlab.views.curves import POINTS
-from studies import claims
+from studies import claims, search
 
 # Not measurements: conventions, aims, limits, versions, and values to try.
 STATED = {
     "*": ["95%"],
     "docs/assignments.md": ["worth 100 points"],
+    "docs/claims.md": ["aim was 2 points", "aim of 0.8", "aim was 1 point"],
     "docs/data.md": ["25% to 100% of the largest", "over 200 times its size"],
     "docs/evaluation.md": ["15 points above"],
     "docs/grading.md": ["50 ms apart", "3 GB or more", "version 7.0"],
@@ -43,6 +45,8 @@ STATED = {
     "notebooks/06": ["Guessing gives 50%"],
     "notebooks/09": ["Chance is 10%"],
     "notebooks/10": ["T + 1 times"],
+    "notebooks/11": ["guessing gives 25%", "aim is 0.8"],
+    "notebooks/12": ["aims for 1 point"],
 }
 
 
@@ -141,6 +145,7 @@ def from_the_paper():
     return {
         "notebooks/05": [f"2,500 images, is {few}"],
         "notebooks/06": [f"{pgd} under PGD, {cw} under CW and {aa} under AutoAttack"],
+        "notebooks/12": [f"{pgd} points under PGD, but {cw} under CW and {aa} under AutoAttack"],
         "notebooks/09": [
             f"{dogs[0]} points under PGD, {dogs[1]} under CW), and pays {dogs[2][1:]} points",
             f"its largest, {largest} under CW",
@@ -180,9 +185,65 @@ def from_the_records():
     }
 
 
+def from_the_search():
+    setting = search.chosen_setting("a")
+    screened, tuned = (search.lead(oatlab.recorded(it), setting) for it in ("screen-a", "tune-a"))
+    led = f"led by {100 * screened:.1f} points"
+    return {
+        "docs/claims.md": [led],
+        "notebooks/05": [gain("confirm-s", "oat", "clean", "chosen")],
+        "notebooks/06": [
+            led,
+            f"cut the lead to {100 * tuned:.1f} points",
+            gain("confirm-a", "oat", "aa", "chosen"),
+        ],
+    }
+
+
+def from_the_open_problems():
+    record, planted = oatlab.recorded("scores"), oatlab.recorded("scores-planted")
+
+    def mean(target, real=False):
+        return agreement.agreement(record, "alignment", agreement.sources(record, target, real))
+
+    def alone(record, target, real=False):
+        each = agreement.by_baseline(record, agreement.sources(record, target, real))
+        return f"{min(each):.2f} to {max(each):.2f}"
+
+    cifar, nette = (f"{record.mean(f'{it}/baseline'):.1%}" for it in ("cifar10", "imagenette"))
+    both = [f"has {mean('imagenette')}", f"has {mean('imagenette', real=True)}"]
+    confirmed = gain("ideas-confirm", "averaged", "aa")
+    timed = re.findall(r" ([\d.]+)%$", prose.printed("notebooks/11_*").split("one run")[1], re.M)
+    assert len(timed) == 6
+    return {
+        "docs/claims.md": [
+            *both,
+            f"{alone(record, 'imagenette')} on Imagenette",
+            f"{alone(record, 'imagenette', real=True)} on its real",
+            f"it had {alone(planted, 'planted')}",
+            f"under {math.ceil(max(map(float, timed)))}% of",
+            f"{cifar} on CIFAR-10 and {nette} on",
+            confirmed,
+        ],
+        "notebooks/11": [
+            *both,
+            f"with {mean('cifar10').value:.2f} on",
+            f"{cifar} on CIFAR-10",
+            f"{nette} on Imagenette",
+            gain("selection", "imagenette/best-scored", "worst"),
+        ],
+        "notebooks/12": [
+            *(gain("ideas", row, "worst") for row in ("averaged", "pgd-averaged")),
+            confirmed,
+            gain("ideas-confirm", "averaged", "worst"),
+        ],
+    }
+
+
 @pytest.fixture(scope="module")
 def quotes():
-    return [STATED, from_the_code(), from_the_theory(), from_the_paper(), from_the_records()]
+    recorded = [from_the_records(), from_the_search(), from_the_open_problems()]
+    return [STATED, from_the_code(), from_the_theory(), from_the_paper(), *recorded]
 
 
 @pytest.mark.parametrize("page", prose.PAGES)
