@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> dict[str, Any]:
     choose_device(Config(seed=args.seed, device=args.device).device)  # before any download
     target = load(args.target, args.size)
-    sources = {name: load(name) for name in dict.fromkeys(args.ood)}
+    sources = {name: load(name, args.size) for name in dict.fromkeys(args.ood)}
     # Warnings are held back, so that they stand beside the ranking that they concern.
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", OatlabWarning)
