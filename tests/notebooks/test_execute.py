@@ -55,6 +55,10 @@ def test_it_runs_and_shows_pictures_not_widgets(path, tmp_path, stand_ins):
         if cell.cell_type == "code" and cell.source.startswith('SCALE = "class"'):
             cell.source, scaled = cell.source.replace("class", "quick", 1), True
     assert scaled == (path.stem >= "04")
+    if path == TOUR:  # It has no scale. benchmarks/notebooks.py runs its CIFAR-10 pair in full.
+        for full, short in (("steps=1500", "steps=150"), (" size=2000", " size=200")):
+            (cell,) = (cell for cell in notebook.cells if full in cell.source)
+            cell.source = cell.source.replace(full, short)
     data = {"OATLAB_DATA": str(stand_ins), "OATLAB_CACHE": str(tmp_path)} if scaled else {}
     execute(notebook, tmp_path, **data)
     assert pictures(notebook) > 0
