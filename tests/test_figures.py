@@ -180,6 +180,7 @@ def from_the_records():
         "notebooks/08": [gain("figure1", "a/500k/oat", "pgd100")],
         "notebooks/09": [
             gain("table1", "imagenette64/oat-pgd", "worst", "best"),
+            gain("table6", "imagewoof64/oat-imgnet990", "worst", "best"),
             gain("table7", "imagewoof64/n100/oat-imgnet990"),
         ],
     }
