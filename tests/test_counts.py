@@ -90,6 +90,7 @@ def origins():
             *(it.val_size for it in at_paper_scale),
             *(at_paper_scale[0].steps, *IMGNET10, next_fewest, papers_few),
         ],
+        "docs/records.md": [large],
         "docs/theory.md": [sampling._MOST_FEATURES - 1],
         "docs/training.md": [DEFAULT.train_size, DEFAULT.steps, DEFAULT.val_size],
         "notebooks/00": [WHITE, DEFAULT.val_size, CATALOGUE["cifar10"].full[0]],
