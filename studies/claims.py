@@ -9,7 +9,6 @@ import numpy as np
 from oatlab import UserError, recorded
 from oatlab.experiments import recipe
 from oatlab.experiments.comparison import Difference, paired_difference
-from oatlab.experiments.records import Table
 from studies import findings
 
 PAGE = Path(__file__).parents[1] / "docs" / "claims.md"
@@ -143,7 +142,7 @@ def with_no_attacker() -> Iterator[Claim]:
 
 def claims_table(claims: Iterator[Claim]) -> str:
     header = ["The paper's claim", "Record", "Paper", "Ours, best", "Ours, last", "At class size"]
-    return Table("", [header, *(claim.line() for claim in claims)], "").markdown()
+    return findings.markdown([header, *(claim.line() for claim in claims)])
 
 
 def blocks() -> dict[str, str]:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from oatlab import Config, Run
-from oatlab.attacks import Attack, cross_entropy, cw_margin
+from oatlab.attacks import Attack, Loss, cross_entropy, cw_margin
 from oatlab.objectives import Batch
 from studies.design import Arm, Study, Twist, finished, setup
 
@@ -17,28 +17,37 @@ CONFIG = Config(train_size=400, steps=600, validate_every=600)
 FRESH_SEEDS = range(200, 205)
 
 
-def margin_on_ood(model: nn.Module, batch: Batch, attack: Attack) -> Tensor:
-    """On an OOD image, the attack widens the gap between the two largest logits."""
+def train_on(
+    model: nn.Module, batch: Batch, attack: Attack, on_target: Loss, on_ood: Loss
+) -> Tensor:
+    """Attack each half of the batch with its own loss, and then learn as usual."""
     n = batch.sizes[0]
 
     def loss(logits: Tensor, labels: Tensor) -> Tensor:
-        first, second = logits[n:].topk(2).values.unbind(1)
-        return torch.cat([cross_entropy(logits[:n], labels[:n]), first - second])
+        return torch.cat([on_target(logits[:n], labels[:n]), on_ood(logits[n:], labels[n:])])
 
     images = attack(model, batch.images, batch.labels, start=batch.start, loss=loss)
     return cross_entropy(model(images), batch.labels)
+
+
+def margin_on_ood(model: nn.Module, batch: Batch, attack: Attack) -> Tensor:
+    """On an OOD image, the attack widens the gap between the two largest logits."""
+
+    def gap(logits: Tensor, _: Tensor) -> Tensor:
+        first, second = logits.topk(2).values.unbind(1)
+        return first - second
+
+    return train_on(model, batch, attack, cross_entropy, gap)
 
 
 def targeted_on_ood(model: nn.Module, batch: Batch, attack: Attack) -> Tensor:
     """On an OOD image, the attack aims at one class. The rows are shuffled, so it is random."""
-    n = batch.sizes[0]
 
-    def loss(logits: Tensor, labels: Tensor) -> Tensor:
-        aims = torch.arange(len(logits) - n, device=logits.device) % logits.shape[1]
-        return torch.cat([cross_entropy(logits[:n], labels[:n]), -cross_entropy(logits[n:], aims)])
+    def aimed(logits: Tensor, _: Tensor) -> Tensor:
+        aims = torch.arange(len(logits), device=logits.device) % logits.shape[1]
+        return -cross_entropy(logits, aims)
 
-    images = attack(model, batch.images, batch.labels, start=batch.start, loss=loss)
-    return cross_entropy(model(images), batch.labels)
+    return train_on(model, batch, attack, cross_entropy, aimed)
 
 
 def wider_on_ood(model: nn.Module, batch: Batch, attack: Attack) -> Tensor:
@@ -55,13 +64,7 @@ def wider_on_ood(model: nn.Module, batch: Batch, attack: Attack) -> Tensor:
 
 def margin_on_target(model: nn.Module, batch: Batch, attack: Attack) -> Tensor:
     """On a target image, the attack is the one that OAT resists least: Carlini and Wagner's."""
-    n = batch.sizes[0]
-
-    def loss(logits: Tensor, labels: Tensor) -> Tensor:
-        return torch.cat([cw_margin(logits[:n], labels[:n]), cross_entropy(logits[n:], labels[n:])])
-
-    images = attack(model, batch.images, batch.labels, start=batch.start, loss=loss)
-    return cross_entropy(model(images), batch.labels)
+    return train_on(model, batch, attack, cw_margin, cross_entropy)
 
 
 def move_alpha(first: float, last: float, run: Run) -> None:

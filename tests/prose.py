@@ -35,14 +35,18 @@ NOT_PROSE = re.compile(
 )
 
 
+def cells(path, kind):
+    """A notebook's "code" or "markdown" cells."""
+    return [cell for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == kind]
+
+
 def text(page):
     """The page on one line, less its code, formulas and versions."""
     path = ROOT / page
     if path.suffix == ".md":
         whole = path.read_text(encoding="utf-8")
     else:
-        cells = nbformat.read(path, as_version=4).cells
-        whole = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
+        whole = "\n".join(cell.source for cell in cells(path, "markdown"))
     return " ".join(NOT_PROSE.sub(" ", whole).split())
 
 
@@ -54,8 +58,8 @@ def saved(page):
 
 def printed(pattern):
     """What a committed notebook's cells printed."""
-    cells = nbformat.read(next(ROOT.glob(pattern)), as_version=4).cells
-    return "".join(output.get("text", "") for cell in cells for output in cell.get("outputs", []))
+    code = cells(next(ROOT.glob(pattern)), "code")
+    return "".join(output.get("text", "") for cell in code for output in cell.outputs)
 
 
 def rounds_from(figure, output):

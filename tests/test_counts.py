@@ -7,7 +7,6 @@ own, and no others but those that its benchmark printed or, in a notebook, that 
 import inspect
 import re
 
-import nbformat
 import prose
 import pytest
 
@@ -30,13 +29,13 @@ def setup(table, row, scale="class"):
 
 def subsets():
     """How many images the recorded runs had of each set."""
-    rows = {
-        "controls": ["pgd"],
-        "table1": ["imagenette64/pgd"],
-        "table7": ["imagewoof64/n100/standard"],
+    targets = {
+        "controls": "pgd",
+        "table1": "imagenette64/pgd",
+        "table7": "imagewoof64/n100/standard",
     }
     described = [
-        oatlab.recorded(name).rows[row]["data"]["target set"] for name in rows for row in rows[name]
+        oatlab.recorded(name).rows[row]["data"]["target set"] for name, row in targets.items()
     ]
     for name, row in (
         ("table2", "cifar10/oat-svhn"),
@@ -111,8 +110,8 @@ def default_of(function, argument):
 
 
 def set_by_its_cells(page):
-    cells = nbformat.read(prose.ROOT / page, as_version=4).cells if page.endswith("nb") else []
-    code = "\n".join(cell.source for cell in cells if cell.cell_type == "code")
+    cells = prose.cells(prose.ROOT / page, "code") if page.endswith("nb") else []
+    code = "\n".join(cell.source for cell in cells)
     return {int(number) for number in re.findall(r"(?<![\w.])\d[\d_]*\b(?!\.)", code)}
 
 

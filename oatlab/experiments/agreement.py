@@ -52,7 +52,8 @@ def agreement(record: Record, score: str, rows: Sequence[str]) -> Correlation:
 def by_baseline(record: Record, rows: Sequence[str]) -> list[float]:
     """The correlation of each seed's own alignments with the mean gains."""
     each = zip(*(record.values(row, "alignment", "extras") for row in rows), strict=True)
-    return [spearman(scores, gains(record, rows)).value for scores in each]
+    measured = gains(record, rows)
+    return [spearman(scores, measured).value for scores in each]
 
 
 def trust() -> list[str]:

@@ -2,7 +2,6 @@
 
 import ast
 
-import nbformat
 import prose
 import pytest
 import tiny
@@ -15,8 +14,7 @@ from studies import ideas, scores
 
 def functions_of(number, **given):
     (path,) = prose.ROOT.glob(f"notebooks/{number}_*.ipynb")
-    cells = [cell for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"]
-    body = [node for cell in cells for node in ast.parse(cell.source).body]
+    body = [node for cell in prose.cells(path, "code") for node in ast.parse(cell.source).body]
     kept = [
         node for node in body if isinstance(node, ast.FunctionDef | ast.Import | ast.ImportFrom)
     ]
