@@ -1,7 +1,8 @@
 """Set up .venv, then open the course or run its tests.
 
-    python start.py         open the tour in JupyterLab; further flags go to JupyterLab
-    python start.py test    run the tests; further arguments go to pytest
+    python start.py               open the tour in JupyterLab; further flags go to JupyterLab
+    python start.py test          run the quick tests; further arguments go to pytest
+    python start.py test --slow   also drive a browser, the notebooks and an install
 
 Only the standard library is used, and only syntax that an old Python can read far enough to be
 told that it is too old.

@@ -17,19 +17,32 @@ def area(item):
     return item.path.relative_to(TESTS).parts[0]
 
 
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+
+
 def pytest_itemcollected(item):
     """Tests in one group run on one worker, one after another, and share their fixtures."""
     if area(item) == "browser":  # A page, a server and a kernel are load enough for one machine.
         item.add_marker(pytest.mark.xdist_group("browser"))
+        item.add_marker(pytest.mark.slow)
     elif area(item) != "notebooks":  # Those are long, and share nothing.
         item.add_marker(pytest.mark.xdist_group(f"{area(item)}/{item.path.stem}"))
 
 
 @pytest.hookimpl(trylast=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--slow"):
+        config.hook.pytest_deselected(items=[it for it in items if it.get_closest_marker("slow")])
+        items[:] = [it for it in items if not it.get_closest_marker("slow")]
     if "PYTEST_XDIST_WORKER" in os.environ:
         rank = {name: index for index, name in enumerate(LONGEST_FIRST)}
         items.sort(key=lambda item: rank.get(area(item), len(rank)))
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if not config.getoption("--slow"):
+        terminalreporter.write_line("Add --slow for the browser, notebook and install tests.")
 
 
 @pytest.fixture(scope="session")

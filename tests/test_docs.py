@@ -2,13 +2,20 @@
 
 import re
 from importlib import import_module
+from pathlib import Path
 
-import prose
 import pytest
 
 import oatlab
+from studies import claims
 
-API = (prose.ROOT / "docs/api.md").read_text(encoding="utf-8")
+ROOT = Path(__file__).parents[1]
+PAGES = [
+    path.relative_to(ROOT).as_posix()
+    for pattern in ("README.md", "docs/*.md", "notebooks/*.ipynb")
+    for path in sorted(ROOT.glob(pattern))
+]
+API = (ROOT / "docs/api.md").read_text(encoding="utf-8")
 
 
 def test_the_reference_lists_every_public_name_and_no_other():
@@ -22,14 +29,19 @@ def test_the_reference_lists_every_public_name_and_no_other():
 
 
 def test_the_worked_example_of_a_new_method_runs(capsys):
-    page = (prose.ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
     code = re.search(r"```python\n(.*?)```", page, re.S)[1]
     exec(code.replace("steps=300", "steps=3, val_size=0").replace("seeds=3", "seeds=1"), {})
     assert re.search(r"pairing \+ OAT +\d+\.\d", capsys.readouterr().out)
 
 
-@pytest.mark.parametrize("page", prose.PAGES)
+@pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
-    path = prose.ROOT / page
+    path = ROOT / page
     for link in re.findall(r"\]\(([\w./-]+)[#)]", path.read_text(encoding="utf-8")):
         assert (path.parent / link).exists(), link
+
+
+def test_the_tables_of_claims_are_those_of_the_records():
+    page = claims.PAGE.read_text(encoding="utf-8")
+    assert claims.filled(page) == page, "Run `python -m studies.claims`."

@@ -120,6 +120,7 @@ def test_the_solution_earns_every_point_and_the_untouched_handout_none(name):
             assert scheme.answer(part.id, blank).text == ""
 
 
+@pytest.mark.slow
 @each_master
 @pytest.mark.filterwarnings("ignore::oatlab.messages.OatlabWarning")  # of models trained 3 steps
 def test_both_copies_run_from_top_to_bottom(name, monkeypatch, tmp_path, capsys):
@@ -140,6 +141,7 @@ def test_both_copies_run_from_top_to_bottom(name, monkeypatch, tmp_path, capsys)
         assert (result.seed, result.scale) == (student_seed("student-01"), "quick")
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::oatlab.messages.OatlabWarning")
 def test_the_project_runs_on_a_folder_of_unsplit_unequal_photos(monkeypatch, tmp_path, capsys):
     rng = np.random.default_rng(0)

@@ -1,8 +1,9 @@
 """What notebooks 11 and 12 write out is what `studies/` recorded."""
 
 import ast
+from pathlib import Path
 
-import prose
+import nbformat
 import pytest
 import tiny
 import torch
@@ -13,8 +14,9 @@ from studies import ideas, scores
 
 
 def functions_of(number, **given):
-    (path,) = prose.ROOT.glob(f"notebooks/{number}_*.ipynb")
-    body = [node for cell in prose.cells(path, "code") for node in ast.parse(cell.source).body]
+    (path,) = Path(__file__).parents[2].glob(f"notebooks/{number}_*.ipynb")
+    code = [cell for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"]
+    body = [node for cell in code for node in ast.parse(cell.source).body]
     kept = [
         node for node in body if isinstance(node, ast.FunctionDef | ast.Import | ast.ImportFrom)
     ]

@@ -48,6 +48,7 @@ def stand_ins(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 @each_notebook
 def test_it_runs_and_shows_pictures_not_widgets(path, tmp_path, stand_ins):
     notebook, scaled = nbformat.read(path, as_version=4), False
@@ -80,6 +81,7 @@ def test_it_is_committed_with_its_figures_and_nothing_of_one_machine(path):
         assert (path.parent / linked).exists()
 
 
+@pytest.mark.slow
 def test_with_no_data_the_tour_says_so_and_downloads_nothing(tmp_path):
     notebook = nbformat.read(TOUR, as_version=4)
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]

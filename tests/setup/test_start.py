@@ -59,6 +59,7 @@ def project(tmp_path):
     return folder
 
 
+@pytest.mark.slow
 def test_from_a_half_made_environment_through_a_failed_install_to_the_tour_and_tests(project):
     (project / ".venv/bin").mkdir(parents=True)  # as if interrupted before it had a Python
     (project / "network-is-down").touch()

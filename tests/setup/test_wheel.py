@@ -15,6 +15,8 @@ import psutil
 import pytest
 from browser.jupyter_driver import ROOT, server_url, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):

@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 RUN = """
 import json, sys, time
 from pathlib import Path
@@ -22,6 +24,7 @@ for path in sys.argv[1:]:
 """
 
 
+@pytest.mark.slow
 def test_the_notebooks_run_in_a_minute_with_no_network_and_no_torch():
     notebooks = sorted(Path(__file__).resolve().parents[2].glob("notebooks/0[123]_*.ipynb"))
     assert len(notebooks) == 3

@@ -54,6 +54,7 @@ def test_a_resumed_run_is_the_same_run(tmp_path, settings):
     assert resumed.history["learning_rate"] == pytest.approx([0.1] * 6 + [0.01] * 3 + [0.001] * 3)
 
 
+@pytest.mark.slow
 def test_a_run_killed_at_any_moment_resumes_to_the_same_bits(tmp_path):
     chance = random.Random(0)
     for stall_at in (-1, 25, -1):
@@ -175,6 +176,7 @@ def test_files_that_are_not_ours_are_left_alone(tmp_path, name, write, message):
     assert (tmp_path / name).read_bytes() == before
 
 
+@pytest.mark.slow
 def test_two_torchrun_processes_give_the_one_process_update_and_resume(tmp_path):
     for until in (5, 12):
         launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
