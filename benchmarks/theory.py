@@ -13,7 +13,7 @@ from oatlab.theory import AdversarialModel, StandardModel, TsiprasModel, error_m
 from oatlab.views import theory as plots
 from oatlab.views.painter import Painter
 from oatlab.views.style import png
-from oatlab.views.theory.parts import Explorer
+from oatlab.views.theory.common import Explorer
 
 
 def milliseconds(call: Callable[[], object]) -> float:

@@ -12,7 +12,7 @@ from scipy.special import expit, logit
 
 from oatlab.theory import checks
 from oatlab.theory.descent import Descent, check_mixing, descend, summarise
-from oatlab.theory.gaussian import Array, Clouds, expected
+from oatlab.theory.gaussian import Array, Mixture, expected
 from oatlab.theory.sampling import estimate
 
 
@@ -99,8 +99,8 @@ class AdversarialModel:
         def row(robust: float, nonrobust: float) -> Array:
             return np.r_[robust, np.full(len(count) - 1, nonrobust)].astype(float)
 
-        # y = −1 mirrors y = +1, so one cloud is the whole target distribution.
-        target = seen = Clouds(
+        # y = −1 mirrors y = +1, so one component is the whole target distribution.
+        target = seen = Mixture(
             np.ones(1), np.ones(1), row(1, self.eta)[None], row(self.u, 1), count
         )
         if train_size is not None:
@@ -108,8 +108,8 @@ class AdversarialModel:
                 target.mean, target.std, (train_size, len(count))
             )
             ones = np.ones(train_size)
-            seen = Clouds(ones / train_size, ones, z, row(0, 0), count)
-        ood = Clouds(
+            seen = Mixture(ones / train_size, ones, z, row(0, 0), count)
+        ood = Mixture(
             share=np.array([shared / 2, shared / 2, 1 - shared]),
             t=np.full(3, self.t),
             mean=np.outer([1, -1, 0], row(0, self.eta)),
@@ -145,7 +145,7 @@ def exact_values(model: AdversarialModel, eta: ArrayLike, lam: ArrayLike) -> lis
     eta, lam = np.broadcast_arrays(eta, lam)
     q = np.array([1.0, -1.0])
     w = np.array([model.w1, 1 / model.d])
-    ood = Clouds(
+    ood = Mixture(
         share=np.full(2, 0.5),
         t=np.full(2, model.t),
         mean=eta[..., None, None] * np.outer(q, [0, 1]),

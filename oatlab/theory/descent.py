@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from oatlab.theory import checks
-from oatlab.theory.gaussian import Array, Clouds, accuracy, expected
+from oatlab.theory.gaussian import Array, Mixture, accuracy, expected
 
 
 @dataclass(frozen=True)
@@ -31,17 +31,17 @@ class Descent:
 
 def descend(
     start: Array,
-    terms: Sequence[tuple[float, Clouds]],
+    terms: Sequence[tuple[float, Mixture]],
     *,
     lam: float,
     steps: int,
     learning_rate: float | None,
 ) -> Array:
-    """The weights after 0, 1, …, `steps` steps on Σ factor · (attacked loss on the clouds)."""
+    """The weights after 0, 1, …, `steps` steps on Σ factor · (attacked loss on the mixture)."""
     # The whole path is kept, so its size is what limits the steps.
     steps = checks.whole("steps", steps, 0, 20_000_000 // len(start))
     if learning_rate is None:
-        learning_rate = 1 / sum(factor * _curvature(clouds, lam) for factor, clouds in terms)
+        learning_rate = 1 / sum(factor * _curvature(mixture, lam) for factor, mixture in terms)
     else:
         checks.number("learning_rate", learning_rate, 0)
 
@@ -49,8 +49,8 @@ def descend(
     path[0] = w = start
     for step in range(1, steps + 1):
         r_z, r_push = np.zeros_like(w), 0.0
-        for factor, clouds in terms:
-            term_z, term_push = _gradient(clouds, w, lam)
+        for factor, mixture in terms:
+            term_z, term_push = _gradient(mixture, w, lam)
             r_z, r_push = r_z + factor * term_z, r_push + factor * term_push
         # The gradient is r_z + λ·sign(w)·r_push. The attack's part only ever pulls a weight towards
         # 0, so it stops there (a proximal step) instead of hopping from side to side for ever.
@@ -59,7 +59,7 @@ def descend(
     return path
 
 
-def summarise(path: Array, standard: Clouds, robust: Clouds, lam: float) -> Descent:
+def summarise(path: Array, standard: Mixture, robust: Mixture, lam: float) -> Descent:
     w = path[:, None, :]
     return Descent(
         robust_weight=path[:, 0].copy(),
@@ -74,18 +74,18 @@ def check_mixing(alpha: float, shared: float) -> None:
     checks.number("shared (the fraction of OOD data that carry the feature)", shared, 0, 1)
 
 
-def _gradient(clouds: Clouds, w: Array, lam: float) -> tuple[Array, float]:
-    if clouds.std.any() or (clouds.t < 1).any():
-        _, r_push, r_z = expected(clouds, w, lam)
-        return clouds.share @ r_z, float(clouds.share @ r_push)
+def _gradient(mixture: Mixture, w: Array, lam: float) -> tuple[Array, float]:
+    if mixture.std.any() or (mixture.t < 1).any():
+        _, r_push, r_z = expected(mixture, w, lam)
+        return mixture.share @ r_z, float(mixture.share @ r_push)
     # A finite sample of the target needs no integral. Its label is 1, so the attack pushes down.
-    margin = clouds.mean @ (w * clouds.count) - lam * (np.abs(w) @ clouds.count)
-    r = clouds.share * (expit(margin) - 1)
-    return r @ clouds.mean, -r.sum()
+    margin = mixture.mean @ (w * mixture.count) - lam * (np.abs(w) @ mixture.count)
+    r = mixture.share * (expit(margin) - 1)
+    return r @ mixture.mean, -r.sum()
 
 
-def _curvature(clouds: Clouds, lam: float) -> float:
+def _curvature(mixture: Mixture, lam: float) -> float:
     """About the largest eigenvalue of the Hessian, E[z̄ z̄ᵀ]/4: its inverse is a safe step."""
-    means = np.linalg.norm(clouds.mean * np.sqrt(np.outer(clouds.share, clouds.count)), ord=2)
-    attack = lam * np.sqrt(clouds.count.sum())
-    return float((means + attack) ** 2 + clouds.std.max() ** 2) / 4
+    means = np.linalg.norm(mixture.mean * np.sqrt(np.outer(mixture.share, mixture.count)), ord=2)
+    attack = lam * np.sqrt(mixture.count.sum())
+    return float((means + attack) ** 2 + mixture.std.max() ** 2) / 4

@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from oatlab.theory import checks
 from oatlab.theory.descent import Descent, check_mixing, descend, summarise
-from oatlab.theory.gaussian import Array, Clouds, expected
+from oatlab.theory.gaussian import Array, Mixture, expected
 from oatlab.theory.sampling import estimate
 
 
@@ -101,8 +101,8 @@ class StandardModel:
         path = descend(start, terms, lam=0.0, steps=steps, learning_rate=learning_rate)
         return summarise(path, self._target(agreement=1.0), self._target(agreement=0.5), lam=0.0)
 
-    def _ood(self, shared: float) -> Clouds:
-        return Clouds(
+    def _ood(self, shared: float) -> Mixture:
+        return Mixture(
             share=np.array([shared * self.p_plus, shared * (1 - self.p_plus), 1.0 - shared]),
             t=np.full(3, self.t),
             mean=np.outer([1, -1, 0], [0.0, self.kappa]),
@@ -110,9 +110,9 @@ class StandardModel:
             count=np.ones(2),
         )
 
-    def _target(self, agreement: float) -> Clouds:
+    def _target(self, agreement: float) -> Mixture:
         # y = −1 mirrors y = +1, so the cases are that z2 agrees with y, and that it does not.
-        return Clouds(
+        return Mixture(
             share=np.array([agreement, 1 - agreement]),
             t=np.ones(2),
             mean=np.array([[1.0, self.kappa], [1.0, -self.kappa]]),

@@ -10,7 +10,7 @@ import numpy as np
 
 from oatlab.theory import checks
 from oatlab.theory.descent import Descent, descend, summarise
-from oatlab.theory.gaussian import Array, Clouds, accuracy
+from oatlab.theory.gaussian import Array, Mixture, accuracy
 from oatlab.theory.sampling import estimate
 
 
@@ -57,7 +57,7 @@ class TsiprasModel:
 
     def exact(self) -> TsiprasResult:
         """The accuracies themselves; that of the average is Φ((eta − lam)·√d)."""
-        data = self._clouds()
+        data = self._mixture()
         classifiers = np.array([0.0, 1 / self.d]), np.array([1.0, 0.0])
         return TsiprasResult(
             *(float(accuracy(data, w, lam)) for w in classifiers for lam in (0.0, self.lam))
@@ -72,7 +72,7 @@ class TsiprasModel:
         self, *, adversarial: bool = True, steps: int = 200, learning_rate: float | None = None
     ) -> Descent:
         """Logistic regression from Eq. 3's weights, on β_a or on β_s of Eq. 2."""
-        data = self._clouds()
+        data = self._mixture()
         path = descend(
             np.array([0.0, 1 / self.d]),
             [(1.0, data)],
@@ -82,9 +82,9 @@ class TsiprasModel:
         )
         return summarise(path, data, data, self.lam)
 
-    def _clouds(self) -> Clouds:
+    def _mixture(self) -> Mixture:
         # y = −1 mirrors y = +1, so the two values of x1 are all the cases.
-        return Clouds(
+        return Mixture(
             share=np.array([self.p, 1.0 - self.p]),
             t=np.ones(2),
             mean=np.array([[1.0, self.eta], [-1.0, self.eta]]),

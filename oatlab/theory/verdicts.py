@@ -17,7 +17,7 @@ TOLERANCE = 0.05
 _ROUNDING = 1e-9  # a difference this small is the quadrature's, not the theorem's
 
 
-class Claim(NamedTuple):
+class Comparison(NamedTuple):
     quantity: str
     paper: float
     exact: float
@@ -27,7 +27,7 @@ class Claim(NamedTuple):
 @dataclass(frozen=True)
 class Verdict:
     theorem: int
-    claims: tuple[Claim, ...]
+    claims: tuple[Comparison, ...]
     error: float  # the largest of the claims' errors
     tolerance: float
     holds: bool  # error <= tolerance
@@ -103,16 +103,15 @@ def _adversarial_claims(
     theorem: int, model: AdversarialModel, eta: ArrayLike, lam: ArrayLike
 ) -> tuple[list[str], Array, Array]:
     names = ["shift of zk", "∂L/∂w1", "∂L/∂wk"]
-    stated = model.replace(
-        w1=1.0 if theorem == 3 else 0.0
-    )  # the paper's values depend on w1's sign
+    # The paper's values depend on the sign of w1.
+    stated = model.replace(w1=1.0 if theorem == 3 else 0.0)
     judged = model if theorem == 3 else stated
     paper, exact = paper_values(stated, eta, lam), exact_values(judged, eta, lam)
     part = slice(0, 1) if theorem == 1 else slice(1, 3)
     return names[part], np.array(paper[part]), np.array(exact[part])
 
 
-def _claims(theorem: int, model: AdversarialModel | StandardModel) -> tuple[Claim, ...]:
+def _claims(theorem: int, model: AdversarialModel | StandardModel) -> tuple[Comparison, ...]:
     if isinstance(model, AdversarialModel):
         names, paper, exact = _adversarial_claims(theorem, model, model.eta, model.lam)
     elif theorem == 4:
@@ -124,7 +123,8 @@ def _claims(theorem: int, model: AdversarialModel | StandardModel) -> tuple[Clai
         # For w2 to converge to 0, its gradient must also vanish there.
         names, paper = ["∂L/∂w2", "∂L/∂w2 at w2 = 0"], np.array([model.paper().grad_undesirable, 0])
         exact = np.array([at.exact().grad_undesirable for at in (model, model.replace(w2=0))])
-    return tuple(map(Claim, names, paper.tolist(), exact.tolist(), _errors(paper, exact).tolist()))
+    errors = _errors(paper, exact)
+    return tuple(map(Comparison, names, paper.tolist(), exact.tolist(), errors.tolist()))
 
 
 def _error(theorem: int, model: AdversarialModel | StandardModel) -> float:

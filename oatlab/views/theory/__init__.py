@@ -1,10 +1,16 @@
 """The figures, sliders and exercise checks of notebooks 01-03. Nothing here imports torch."""
 
-from oatlab.views.theory.descent import alpha_sweep, explore_training
 from oatlab.views.theory.exercises import check
-from oatlab.views.theory.maps import error_maps, label_map
-from oatlab.views.theory.theorems import convergence, explore_label, explore_theorems, gradients
+from oatlab.views.theory.theorems import (
+    convergence,
+    error_maps,
+    explore_label,
+    explore_theorems,
+    gradients,
+    label_map,
+)
 from oatlab.views.theory.tradeoff import explore_tradeoff, tradeoff_training
+from oatlab.views.theory.training import alpha_sweep, explore_training
 
 __all__ = [
     "alpha_sweep",

@@ -6,24 +6,24 @@ from matplotlib.figure import Figure
 
 from oatlab.theory import TsiprasModel
 from oatlab.views.style import GUIDE, NONROBUST, ROBUST, figure
-from oatlab.views.theory.parts import EXACT, Explorer, expect, footnote, legend, slider
+from oatlab.views.theory.common import EXACT, Explorer, footnote, legend, require_model, slider
 
 
 def explore_tradeoff(model: TsiprasModel) -> Explorer:
     """The two classifiers' accuracy against the attack's budget, under sliders for η, λ, d, p."""
-    expect(model, TsiprasModel)
+    require_model(model, TsiprasModel)
     sliders = {
         "eta": slider("η", 0.0, 0.6, model.eta, 0.01),
         "lam": slider("λ", 0.0, 1.2, model.lam, 0.01),
         "d": slider("d", 1, 1000, model.d, 1),
         "p": slider("p", 0.5, 1.0, model.p, 0.01),
     }
-    made, axes = figure(size=(8, 4))
-    looks = {"color": NONROBUST, **EXACT}, {"color": ROBUST, **EXACT}
-    legend(made, dict(zip(("average of the weak features", "sign(x1)"), looks, strict=True)))
-    average, feature = (axes.plot([], [], **look)[0] for look in looks)
+    fig, axes = figure(size=(8, 4))
+    styles = {"color": NONROBUST, **EXACT}, {"color": ROBUST, **EXACT}
+    legend(fig, dict(zip(("average of the weak features", "sign(x1)"), styles, strict=True)))
+    average, feature = (axes.plot([], [], **style)[0] for style in styles)
     chosen = axes.axvline(0, color=GUIDE, linestyle=":")
-    note = footnote(made, 2)
+    note = footnote(fig, 2)
     budgets = np.linspace(0, sliders["lam"].high, 120)
     axes.set(xlabel="attack budget λ (0 is no attack)", xlim=(0, budgets[-1]))
     axes.set(ylabel="exact accuracy (%)", ylim=(-3, 103))
@@ -41,15 +41,15 @@ def explore_tradeoff(model: TsiprasModel) -> Explorer:
         )
         return [average, feature, chosen, note]
 
-    return Explorer(made, draw, sliders)
+    return Explorer(fig, draw, sliders)
 
 
 def tradeoff_training(
     model: TsiprasModel, steps: int = 2000, learning_rate: float = 0.004
 ) -> Figure:
     """Weights and accuracies under standard training (top) and adversarial training (bottom)."""
-    expect(model, TsiprasModel)
-    made, rows = figure(2, 3, size=(10, 5), sharex=True, sharey="col")
+    require_model(model, TsiprasModel)
+    fig, rows = figure(2, 3, size=(10, 5), sharex=True, sharey="col")
     for (robust, weak, accuracy), adversarial in zip(rows, (False, True), strict=True):
         path = model.train(adversarial=adversarial, steps=steps, learning_rate=learning_rate)
         robust.plot(path.robust_weight, color=ROBUST, **EXACT)
@@ -65,4 +65,4 @@ def tradeoff_training(
         accuracy.set_title("ends at {:.1%} standard, {:.1%} robust".format(*ends), fontsize=9)
     for axes in rows[-1]:
         axes.set(xlabel="step", xscale="symlog", xlim=(0, max(steps, 1)))
-    return made
+    return fig

@@ -10,7 +10,7 @@ from oatlab.theory import AdversarialModel, StandardModel
 from oatlab.theory.descent import Descent
 from oatlab.theory.gaussian import Array
 from oatlab.views.style import BASELINE, OAT, TWIN, figure
-from oatlab.views.theory.parts import EXACT, Explorer, expect, legend, slider
+from oatlab.views.theory.common import EXACT, Explorer, legend, require_model, slider
 
 Model = AdversarialModel | StandardModel
 _BASELINE: dict[str, Any] = {"color": BASELINE, "linewidth": 1.5}
@@ -20,10 +20,10 @@ def explore_training(
     model: Model, alpha: float = 1.0, shared: float = 1.0, **options: Any
 ) -> Explorer:
     """The paths of `model.train(alpha, shared=shared, **options)`, beside those at α = 0."""
-    expect(model, AdversarialModel, StandardModel)
+    require_model(model, AdversarialModel, StandardModel)
     first = _series(model.train(alpha, shared=shared, **options))
     baseline = _series(model.train(0.0, **options))
-    made, row = figure(1, 4, size=(10, 3.3))
+    fig, row = figure(1, 4, size=(10, 3.3))
     lines, titles = [], []
     for index, (axes, label) in enumerate(zip(row, _labels(model), strict=True)):
         axes.plot(baseline[index], **_BASELINE)
@@ -32,7 +32,7 @@ def explore_training(
         axes.set(xlabel="step", ylabel=label)
         low, high = axes.get_ylim()
         axes.set_ylim((min(low, 0), 1.3 * high) if index < 2 else (min(low, 45), 101))
-    legend(made, {"no OOD data": _BASELINE, "OAT": {"color": OAT, **EXACT}})
+    legend(fig, {"no OOD data": _BASELINE, "OAT": {"color": OAT, **EXACT}})
 
     def draw(alpha: float, shared: float) -> list[Artist]:
         for index, values in enumerate(_series(model.train(alpha, shared=shared, **options))):
@@ -49,30 +49,30 @@ def explore_training(
         "alpha": slider("α", 0.0, 5.0, alpha, 0.05),
         "shared": slider("shared", 0.0, 1.0, shared, 0.05),
     }
-    return Explorer(made, draw, sliders)
+    return Explorer(fig, draw, sliders)
 
 
 def alpha_sweep(model: Model, **options: Any) -> Figure:
     """Where `model.train(alpha, **options)` ends, with OOD data that share the feature or not."""
-    expect(model, AdversarialModel, StandardModel)
+    require_model(model, AdversarialModel, StandardModel)
     alphas = np.logspace(-2, 2, 17)
     baseline = _series(model.train(0.0, **options))[:, -1]
-    looks = {
+    styles = {
         "no OOD data": _BASELINE,
         "OOD data share the feature": {"color": OAT, **EXACT},
         "OOD data do not share it": {"color": TWIN, "linestyle": "-.", "linewidth": 1.8},
     }
-    made, row = figure(1, 4, size=(10, 3.2))
-    for shared, look in zip((1.0, 0.0), list(looks.values())[1:], strict=True):
+    fig, row = figure(1, 4, size=(10, 3.2))
+    for shared, style in zip((1.0, 0.0), list(styles.values())[1:], strict=True):
         ends = [_series(model.train(alpha, shared=shared, **options))[:, -1] for alpha in alphas]
         for axes, values in zip(row, np.transpose(ends), strict=True):
-            axes.plot(alphas, values, **look)
+            axes.plot(alphas, values, **style)
     for axes, label, end in zip(row, _labels(model), baseline, strict=True):
         axes.axhline(end, **_BASELINE)
         axes.set(xscale="log", xlabel="α", ylabel=label)
         axes.set_xticks([0.01, 0.1, 1, 10, 100], ["0.01", "0.1", "1", "10", "100"])
-    legend(made, looks)
-    return made
+    legend(fig, styles)
+    return fig
 
 
 def _series(path: Descent) -> Array:

@@ -44,23 +44,23 @@ def slider(label: str, low: float, high: float, value: float, step: float) -> Sl
     return Slider(label, min(low, value), max(high, value), value, step)
 
 
-def legend(made: Figure, entries: dict[str, dict[str, Any]]) -> None:
-    handles = [Line2D([], [], **{"color": GUIDE, **look}) for look in entries.values()]
-    made.legend(handles, list(entries), loc="outside upper center", ncols=4, frameon=False)
+def legend(fig: Figure, entries: dict[str, dict[str, Any]]) -> None:
+    handles = [Line2D([], [], **{"color": GUIDE, **style}) for style in entries.values()]
+    fig.legend(handles, list(entries), loc="outside upper center", ncols=4, frameon=False)
 
 
-def three_way_legend(made: Figure, simulated: str = "simulated") -> None:
-    legend(made, {"exact": EXACT, simulated: SIMULATED, "the paper's approximation": APPROXIMATE})
+def three_way_legend(fig: Figure, simulated: str = "simulated") -> None:
+    legend(fig, {"exact": EXACT, simulated: SIMULATED, "the paper's approximation": APPROXIMATE})
 
 
-def footnote(made: Figure, lines: int) -> Text:
+def footnote(fig: Figure, lines: int) -> Text:
     """A text under the axes, with room kept for `lines` lines."""
-    room = (0.1 + 0.17 * lines) / made.get_figheight()
-    made.set_layout_engine("constrained", rect=(0, room, 1, 1 - room))
-    return made.text(0.01, room - 0.01, "", va="top", fontsize=9, linespacing=1.3)
+    room = (0.1 + 0.17 * lines) / fig.get_figheight()
+    fig.set_layout_engine("constrained", rect=(0, room, 1, 1 - room))
+    return fig.text(0.01, room - 0.01, "", va="top", fontsize=9, linespacing=1.3)
 
 
-def expect(model: object, *kinds: type) -> None:
+def require_model(model: object, *kinds: type) -> None:
     if not isinstance(model, kinds):
         names = " or ".join(f"{kind.__name__}(...)" for kind in kinds)
         raise UserError(f"This figure draws {names}, not {model!r}.")
