@@ -17,6 +17,7 @@ LAYERS = [
     {"evaluation"},
     {"training"},
     {"experiments"},
+    {"exercises"},
     {"views"},
     {"course"},
     {"cli"},

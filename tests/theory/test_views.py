@@ -1,10 +1,7 @@
 """The figures draw the models' numbers, and the exercise checks tell right from wrong."""
 
-import json
 import re
-from pathlib import Path
 
-import numpy as np
 import pytest
 from pytest import approx
 
@@ -12,8 +9,6 @@ from oatlab.messages import UserError
 from oatlab.theory import AdversarialModel, StandardModel, TsiprasModel, error_map
 from oatlab.views import theory as plots
 from oatlab.views.style import png
-
-NOTEBOOKS = Path(__file__).resolve().parents[2] / "notebooks"
 
 
 def move(explorer, **values):
@@ -91,49 +86,12 @@ def test_a_figure_names_the_model_or_parameter_that_it_needs():
         plots.gradients(StandardModel(), "eta", [1])
 
 
-def solution(notebook, function, old="", new=""):
-    """A notebook's own worked solution, perhaps with a mistake put in, ready to call."""
-    cells = json.loads(next(NOTEBOOKS.glob(f"{notebook}_*.ipynb")).read_text("utf-8"))["cells"]
-    sources = ["".join(cell["source"]) for cell in cells]
-    setup = [source for source in sources if source.startswith(("import ", "def sigmoid"))]
-    (code,) = re.findall(rf"```python\n(def {function}\(.*?)```", "\n".join(sources), re.DOTALL)
-    assert old in code
-    exec("\n".join([*setup, code.replace(old, new)]), namespace := {})
-    return namespace[function]
-
-
-@pytest.mark.parametrize(
-    ("exercise", "where", "mistake", "response"),
-    [
-        ("shift", ("02", "my_shift"), (), "Right"),
-        ("shift", ("02", "my_shift"), ("q[:, None] * ", ""), "multiply by q"),
-        ("shift", ("02", "my_shift"), ("z + model", "z - model"), "sign is reversed"),
-        ("shift", ("02", "my_shift"), ("[:, 1:]", ""), "Not yet"),
-        ("shift", ("02", "my_shift"), ("np.mean", ""), "Return one number"),
-        ("gradients", ("02", "my_gradients"), (), "Right"),
-        ("gradients", ("02", "my_gradients"), ("model.lam", "0"), "no attack"),
-        ("gradients", ("02", "my_gradients"), ("z_bar @ w", "z @ w"), "Not yet"),
-        ("standard gradients", ("03", "my_gradients"), (), "Right"),
-        ("standard gradients", ("03", "my_gradients"), ("model.t", "0.5"), "Not yet"),
-        ("standard gradients", ("03", "my_gradients"), ("axis=0", ""), "Return two numbers"),
-    ],
-)
-def test_a_check_passes_the_solution_and_explains_a_mistake(
-    capsys, exercise, where, mistake, response
-):
-    plots.check(exercise, solution(*where, *mistake))
-    assert response in capsys.readouterr().out.splitlines()[-1]
-
-
-@pytest.mark.parametrize(
-    ("simulation", "response"),
-    [
-        (lambda model: None, "Not written yet"),
-        (lambda model: model.lam, "paper's approximation"),
-        (lambda model: np.nan, "Not yet"),
-        (lambda model: "half", "Return one number"),
-    ],
-)
-def test_a_check_is_not_passed_without_a_simulation(capsys, simulation, response):
-    plots.check("shift", simulation)
-    assert response in capsys.readouterr().out.splitlines()[-1]
+def test_a_simulation_is_checked_by_its_name(capsys):
+    plots.check("shift", lambda model: model.simulate().shift)
+    plots.check("gradients", lambda model: None)
+    plots.check("standard gradients", lambda model: (0, 0))
+    assert [line.split(".")[0] for line in capsys.readouterr().out.splitlines()] == [
+        "Right",
+        "Not written yet",
+        "Not yet",
+    ]

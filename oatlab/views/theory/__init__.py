@@ -1,6 +1,7 @@
-"""The figures, sliders and exercise checks of notebooks 01-03. Nothing here imports torch."""
+"""The figures and sliders of notebooks 01-03. Nothing here imports torch."""
 
-from oatlab.views.theory.exercises import check
+from oatlab.exercises import Function, notebook02, notebook03
+from oatlab.messages import UserError
 from oatlab.views.theory.theorems import (
     convergence,
     error_maps,
@@ -25,3 +26,15 @@ __all__ = [
     "label_map",
     "tradeoff_training",
 ]
+
+
+def check(exercise: str, simulation: Function) -> None:
+    """Say whether `simulation(model)` gives the exact values, with a hint if it does not."""
+    exercises = {
+        "shift": notebook02.shift,
+        "gradients": notebook02.gradients,
+        "standard gradients": notebook03.gradients,
+    }
+    if exercise not in exercises:
+        raise UserError(f"There is no exercise {exercise!r}. Choose from {list(exercises)}.")
+    print(exercises[exercise].feedback(simulation) or "Right.")
