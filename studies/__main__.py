@@ -12,7 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from studies import bench, ideas, ledger, search, sources, tables
+from studies import bench, bias, ideas, ledger, search, sources, tables
 from studies.design import Arm, NotReady, Study
 
 STUDIES: dict[str, Callable[[], Study]] = {
@@ -20,6 +20,7 @@ STUDIES: dict[str, Callable[[], Study]] = {
     **search.STUDIES,
     **sources.STUDIES,
     **ideas.STUDIES,
+    **bias.STUDIES,
 }
 
 

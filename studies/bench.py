@@ -34,19 +34,19 @@ def key(arm: Arm, seed: int) -> str:
     return short_hash((run, seed))
 
 
-def target_of(arm: Arm) -> Dataset:
+def target_of(arm: Arm, seed: int = 0) -> Dataset:
     if arm.twist.target:
-        return arm.twist.target()
+        return arm.twist.target(seed)
     return _target(arm.setup.target, arm.setup.pixels)
 
 
 def config_of(arm: Arm, seed: int) -> Config:
-    return arm.setup.config_for(target_of(arm), seed).replace(**hardware)
+    return arm.setup.config_for(target_of(arm, seed), seed).replace(**hardware)
 
 
 def tested_on(arm: Arm, seed: int) -> ImageSet:
     """The test set; for a choice, training images that the run neither trains nor validates on."""
-    target = target_of(arm)
+    target = target_of(arm, seed)
     if arm.held_out:
         return unused(config_of(arm, seed), target)[-HELD_OUT:]
     assert target.test is not None
@@ -71,7 +71,7 @@ def trained(arm: Arm, seed: int) -> dict[str, Any]:
 
 
 def model(arm: Arm, seed: int, checkpoint: str = "last") -> nn.Module:
-    config, target = config_of(arm, seed), target_of(arm)
+    config, target = config_of(arm, seed), target_of(arm, seed)
     network = network_of(config, len(target.classes), target.train.shape)
     network.load_state_dict(trained(arm, seed)[checkpoint])
     return network.to(devices.choose_device(config.device)).eval()
@@ -79,7 +79,7 @@ def model(arm: Arm, seed: int, checkpoint: str = "last") -> nn.Module:
 
 def test(arm: Arm, seed: int) -> dict[str, Any]:
     """One seed's entry in a record, but for AutoAttack."""
-    run, setup, target = trained(arm, seed), arm.setup, target_of(arm)
+    run, setup, target = trained(arm, seed), arm.setup, target_of(arm, seed)
     images = tested_on(arm, seed)
     values: dict[str, dict[str, float]] = {}
     for checkpoint in ("last", "best"):
@@ -92,6 +92,8 @@ def test(arm: Arm, seed: int) -> dict[str, Any]:
         if "train-error" in setup.metrics:
             seen, _ = split(config_of(arm, seed), target)
             figures["train-error"] = 1 - evaluate(network, seen, []).accuracy["clean"]
+        if arm.measure:
+            figures |= arm.measure(network, seed)
         values[checkpoint] = _rounded(figures)
     if arm.extras:
         values["extras"] = _rounded(arm.extras(seed))
@@ -121,7 +123,7 @@ def _target(name: str, pixels: int) -> Dataset:
 
 
 def _train(arm: Arm, seed: int) -> dict[str, Any]:
-    config, target, twist = config_of(arm, seed), target_of(arm), arm.twist
+    config, target, twist = config_of(arm, seed), target_of(arm, seed), arm.twist
     ood = twist.ood(seed) if twist.ood else load(arm.setup.ood) if arm.setup.ood else None
     unlabelled = spare(config, target) if arm.setup.unlabelled == SPARE else None
     run = Run(config, target, ood, objective=twist.objective, unlabelled=unlabelled)
@@ -141,6 +143,7 @@ def _train(arm: Arm, seed: int) -> dict[str, Any]:
             "commit": commit,
             "hardware": f"{devices.describe(run.device)}, {config.precision}",
             "torch": str(torch.__version__),
+            "target": describe_images(target.train),
             "ood": describe_images(run.ood),
             "best_step": run.best_step,
             "curves": curves,

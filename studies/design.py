@@ -17,7 +17,7 @@ class Twist:
     name: str = ""
     objective: Callable | None = None
     train: Callable[[Run], object] = lambda run: run.train(progress=False)
-    target: Callable[[], Dataset] | None = None
+    target: Callable[[int], Dataset] | None = None  # from the seed
     ood: Callable[[int], Dataset] | None = None  # from the seed
 
 
@@ -31,6 +31,7 @@ class Arm:
     twist: Twist = field(default_factory=Twist)
     autoattack: tuple[str, ...] = ()  # the checkpoints that meet it
     chosen: str | None = None  # the checkpoint that its tuning picked
+    measure: Callable | None = None  # further metrics, from the model and the seed
     extras: Callable[[int], dict[str, float]] | None = None  # further figures, from the seed
 
 

@@ -54,7 +54,7 @@ def on_planted() -> Study:
     # Crops and flips would shift the texture, and the baseline would then not lean on it.
     config = Config(method="standard", augment=False, train_size=2000, steps=1200)
     config = config.replace(validate_every=config.steps)
-    removed = functools.cache(lambda: planted.shapes("removed"))
+    removed = functools.cache(lambda seed: planted.shapes("removed"))
     plain = Setup(config, "planted", 16, None, None, ("clean",), None, None, None)
     arms = [base := Arm("baseline", plain, twist=Twist("texture removed", target=removed))]
     for share in (0, 0.01, 0.03, 0.1, 0.3, 1):

@@ -3,6 +3,7 @@
 from importlib import import_module
 from types import ModuleType
 
+from oatlab.data.bias import biased, cue_groups
 from oatlab.data.catalogue import availability
 from oatlab.data.fitting import fit
 from oatlab.data.folders import cache_folder, data_folder
@@ -16,7 +17,9 @@ __all__ = [
     "as_ood",
     "as_target",
     "availability",
+    "biased",
     "cache_folder",
+    "cue_groups",
     "data_folder",
     "fit",
     "load",
