@@ -1,13 +1,18 @@
 """Writing files so that a crash or a full disk leaves the previous version whole; reading text."""
 
-import codecs
 import contextlib
 import os
 import time
-import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
+
+import charset_normalizer
+
+from oatlab.messages import UserError
+
+# Given every encoding to choose from, the library misreads short files.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "cp1251"]
 
 
 @contextlib.contextmanager
@@ -41,20 +46,9 @@ def write_text(path: Path, text: str) -> None:
 
 def decode(data: bytes, name: str, notes: list[str]) -> str:
     """A text file, however a spreadsheet or an editor saved it. A guess is added to `notes`."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", "replace")
-    if data[:200].count(0) > len(data[:200]) // 4:
-        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le", "replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        notes.append(f"{name} is not UTF-8, so it was read as Windows-1252. Check the names in it.")
-        return data.decode("cp1252", "replace")
-
-
-def name_in_zip(info: zipfile.ZipInfo) -> str:
-    if not info.flag_bits & 0x800:
-        # macOS writes UTF-8 names without setting the flag that says so.
-        with contextlib.suppress(UnicodeError):
-            return info.filename.encode("cp437").decode("utf-8")
-    return info.filename
+    match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS).best()
+    if match is None:
+        raise UserError(f"{name} cannot be read as text. Save it as UTF-8.")
+    if not match.encoding.startswith("utf"):
+        notes.append(f"{name} was read as {match.encoding}. If names look wrong, save it as UTF-8.")
+    return str(match)

@@ -9,8 +9,8 @@ import oatlab
 
 PACKAGE = Path(oatlab.__file__).parent
 LAYERS = [
-    {"messages", "files", "seeds"},
-    {"cells"},
+    {"messages", "seeds"},
+    {"archives", "cells", "files"},
     {"theory", "data", "models", "tuning"},
     {"attacks"},
     {"objectives"},

@@ -2,12 +2,14 @@
 
 import contextlib
 import hashlib
+import marshal
 import shutil
 from collections.abc import Callable
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from oatlab.archives import scan
 from oatlab.data.folders import cache_folder
 from oatlab.data.sets import Dataset
 from oatlab.data.store import Draft, open_set, writing
@@ -32,6 +34,17 @@ def cached(key: object, stamp: object, build: Callable[[Draft], None]) -> tuple[
         with writing(entry) as draft:
             build(draft)
         return open_set(entry)
+
+
+def stamp(path: Path) -> str:
+    """Changes when a file of the source is added, removed, renamed or rewritten."""
+    if not path.is_dir():
+        info = path.stat()
+        return f"{info.st_size} {info.st_mtime_ns} {info.st_ctime_ns}"
+    digest = hashlib.sha256()
+    for _, prefix, files in scan(path, skip=cache_folder()):
+        digest.update(marshal.dumps((prefix, files), 2))  # several times as quick as formatting
+    return digest.hexdigest()
 
 
 def locked(path: Path) -> contextlib.AbstractContextManager[object]:

@@ -14,8 +14,8 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from oatlab.data.fitting import centre_box
-from oatlab.data.limits import MAX_PIXELS
 
+MAX_PIXELS = 250_000_000  # in one image; phone cameras reach 200 million
 Key = TypeVar("Key")
 
 # Pillow reads more, but for some formats (EPS) it does so by running another program.

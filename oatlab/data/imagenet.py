@@ -9,12 +9,12 @@ import numpy as np
 from PIL import Image
 
 from oatlab.data import decoding
-from oatlab.data.archives import walk
 from oatlab.data.class_names import IMGNET10
+from oatlab.data.fitting import MAX_SIZE
 from oatlab.data.layout import some, split_of_path
-from oatlab.data.limits import MAX_SIZE
 from oatlab.data.progress import progress
 from oatlab.data.readers.image_files import contents
+from oatlab.data.readers.listing import walk
 from oatlab.data.store import Draft, writing
 from oatlab.messages import UserError, announce, warn
 

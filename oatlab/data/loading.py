@@ -10,14 +10,12 @@ from typing import Any
 import torch
 
 from oatlab.data import readers
-from oatlab.data.archives import stamp
-from oatlab.data.cache import cached
+from oatlab.data.cache import cached, stamp
 from oatlab.data.catalogue import CATALOGUE, find, suggestion
-from oatlab.data.fitting import Options, fit
+from oatlab.data.fitting import MAX_SIZE, Options, fit
 from oatlab.data.folders import data_folder, download_folder
 from oatlab.data.generated import GENERATORS
 from oatlab.data.layout import some
-from oatlab.data.limits import MAX_SIZE
 from oatlab.data.readers import tiny_images, torch_datasets
 from oatlab.data.sets import Dataset
 from oatlab.data.store import MANIFEST, Draft, open_set

@@ -5,6 +5,7 @@ import io
 import re
 import statistics
 
+from oatlab.cells import guard
 from oatlab.evaluation.report import wilson
 from oatlab.experiments.comparison import mean_and_spread
 from oatlab.experiments.recipes import Recipe
@@ -74,7 +75,7 @@ def as_csv(plan: Recipe, outcomes: Outcomes) -> str:
     text.write(CSV_HEADER)
     for row in plan.rows:
         ours, setup = outcomes[row.name], row.setup
-        about = [plan.name, plan.scale, row.name, _as_text(setup.target), _as_text(setup.ood or "")]
+        about = [plan.name, plan.scale, row.name, guard(setup.target), guard(setup.ood or "")]
         for checkpoint in ("best", "last"):
             for metric in setup.metrics:
                 each = values(ours, metric, checkpoint)
@@ -91,8 +92,3 @@ def as_csv(plan: Recipe, outcomes: Outcomes) -> str:
 def _escape(text: str) -> str:
     """A user's path stays text in Markdown."""
     return re.sub(r"([\\|<>*_\[\]&$])", r"\\\1", " ".join(text.split()))
-
-
-def _as_text(text: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text

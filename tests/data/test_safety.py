@@ -25,8 +25,7 @@ from data.samples import (
     tarred,
     zipped,
 )
-from oatlab import UserError
-from oatlab.data import limits
+from oatlab import UserError, archives
 
 FILES = numbered("a/1.png", "a/2.png", "b/3.png")
 
@@ -65,13 +64,13 @@ def test_an_archive_cannot_write_or_read_outside_itself(tmp_path):
 
 @pytest.mark.parametrize("write", [zipped, tarred])
 def test_an_archive_that_expands_too_far_is_refused(tmp_path, monkeypatch, write):
-    monkeypatch.setattr(limits, "FREE_EXPANSION", 2**20)
+    monkeypatch.setattr(archives, "FREE_EXPANSION", 2**20)
     with pytest.raises(UserError, match="limit of 200 times"):
         oatlab.load(write(tmp_path / "bomb", FILES | {"a/zeros.png": bytes(2**22)}))
 
 
 def test_a_mat_file_that_expands_too_far_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "FREE_EXPANSION", 2**20)
+    monkeypatch.setattr(archives, "FREE_EXPANSION", 2**20)
     zeros = {"X": np.zeros((32, 32, 3, 2000), np.uint8)}
     scipy.io.savemat(tmp_path / "bomb.mat", zeros, do_compression=True)
     with pytest.raises(UserError, match="limit of 200 times"):

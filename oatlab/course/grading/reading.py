@@ -4,8 +4,6 @@ import json
 import re
 from typing import Any
 
-from oatlab.files import decode
-
 _CELL = re.compile(r'\{\s*"(?:attachments|cell_type|execution_count|id|metadata|source)"\s*:')
 _SURROGATE = re.compile("[\ud800-\udfff]")  # JSON admits half a character, and UTF-8 does not
 _KIT = re.compile(r"^KIT = ['\"][\w+/=]{1000,}['\"]$", re.MULTILINE)  # most of a handout's size
@@ -14,7 +12,7 @@ _MOST_TRIES = 5000
 
 def read_cells(data: bytes) -> tuple[list[Any], str]:
     """The notebook's cells, and what is wrong with the file, if anything."""
-    text = decode(data, "", [])
+    text = data.decode(json.detect_encoding(data), "replace")
     try:
         cells = json.loads(text, strict=False, object_hook=_mended)["cells"]
         if isinstance(cells, list) and cells:

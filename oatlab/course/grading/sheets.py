@@ -2,23 +2,13 @@
 
 import csv
 import io
-import itertools
-import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from oatlab.cells import KEPT_AS_TEXT, filled_rows, plain, visible
+from oatlab.cells import guard, plain, read_rows, unguard, visible
 from oatlab.files import decode, write_text
-from oatlab.messages import UserError
-
-_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r']")
-# What a spreadsheet would turn into a number or a date, and save as something else.
-_FRAGILE = re.compile(
-    r"0\d+|\d{12,}|\d+[-/.,:e][-/.,:+\d]+|true|false"
-    r"|\d*[- ]?(jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)[- ]?\d*",
-    re.IGNORECASE,
-)
+from oatlab.messages import UserError, announce
 
 
 class Sheet(NamedTuple):
@@ -35,21 +25,19 @@ def read(path: Path, is_heading: Callable[[str], bool], expected: str) -> Sheet:
         raise UserError(f"{path} cannot be read ({error.strerror}).") from None
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise UserError(f"{path} is a workbook. Save it as CSV UTF-8.")
-    text = decode(data, path.name, [])
-    candidates = [
-        (sum(is_heading(plain(cell)) for cell in cells), -line, separator)
-        for separator in ",;\t|"
-        for line, cells in itertools.islice(filled_rows(text[:20_000], path, separator, clean), 20)
-    ]
-    known, minus_line, separator = max(candidates, key=lambda each: each[:2], default=(0, 0, ""))
-    if not known:
+    notes: list[str] = []
+    text = decode(data, path.name, notes)
+    for note in notes:
+        announce(note)
+    rows, separator = read_rows(text, path, lambda cell: is_heading(plain(cell)))
+    known = [sum(is_heading(plain(cell)) for cell in row.cells) for row in rows[:20]]
+    if not any(known):
         raise UserError(f"{path} has no row of headings. It needs {expected}.")
-    rows = dict(filled_rows(text, path, separator, clean))
-    headings = rows[-minus_line]
+    header, *body = rows[known.index(max(known)) :]
     below = {
-        line: cells + [""] * (len(headings) - len(cells))
-        for line, cells in rows.items()
-        if line > -minus_line and cells != headings
+        line: list(map(unguard, cells)) + [""] * (len(header.cells) - len(cells))
+        for line, cells in body
+        if cells != header.cells
     }
     # An open quotation mark would swallow the rows below it.
     if spanning := [line for line, cells in below.items() if "\n" in "".join(cells)]:
@@ -58,7 +46,7 @@ def read(path: Path, is_heading: Callable[[str], bool], expected: str) -> Sheet:
         except csv.Error:
             lines = " or ".join(map(str, spanning[-3:]))
             raise UserError(f"{path}, line {lines}: a quotation mark is not closed.") from None
-    return Sheet(headings, below, separator)
+    return Sheet(list(map(unguard, header.cells)), below, separator)
 
 
 def write(path: Path, rows: Iterable[Sequence[str | float]], separator: str = ",") -> None:
@@ -66,7 +54,7 @@ def write(path: Path, rows: Iterable[Sequence[str | float]], separator: str = ",
     text = io.StringIO()
     writer = csv.writer(text, delimiter=separator)
     for row in rows:
-        writer.writerow(_as_text(cell) if isinstance(cell, str) else number(cell) for cell in row)
+        writer.writerow(map(_written, row))
     content = text.getvalue()
     # Without the mark, Excel takes UTF-8 for a local encoding.
     content = content if content.isascii() else "\ufeff" + content
@@ -80,24 +68,16 @@ def write(path: Path, rows: Iterable[Sequence[str | float]], separator: str = ",
 
 
 class Exact(str):
-    """An id that must come back from a spreadsheet as it went in."""
+    """An id that must come back from a spreadsheet as it went in. A plain "007" is unguarded."""
 
 
 def number(value: float) -> str:
     return f"{value:.4f}".rstrip("0").rstrip(".")
 
 
-def _as_text(cell: str) -> str:
-    risky = _FORMULA.match(cell) or (isinstance(cell, Exact) and _FRAGILE.fullmatch(cell))
-    # A spreadsheet that splits at semicolons would start a new cell after one.
-    cell = re.sub(r"(?<=[;\t])(?='*[=+\-@])", "'", cell)
-    return "'" + cell if risky else cell
-
-
 def clean(cell: str) -> str:
-    cell = visible(cell)
-    if match := KEPT_AS_TEXT.fullmatch(cell):
-        return match[1]
-    cell = re.sub(r"(?<=[;\t])'(?='*[=+\-@])", "", cell)
-    bare = cell.removeprefix("'")
-    return bare if _FORMULA.match(bare) or bare[:1].isdigit() or _FRAGILE.fullmatch(bare) else cell
+    return unguard(visible(cell))
+
+
+def _written(cell: str | float) -> str:
+    return guard(cell, exact=isinstance(cell, Exact)) if isinstance(cell, str) else number(cell)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from oatlab.data.archives import reporting_damage
+from oatlab.archives import reporting_damage
 from oatlab.data.fitting import Options
 from oatlab.data.layout import some
 from oatlab.data.readers import array_files, cifar, image_files

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from oatlab.data.archives import walk
+from oatlab.archives import ExpansionLimit
 from oatlab.data.fitting import Options
 from oatlab.data.layout import choose_splits, some, split_in
-from oatlab.data.limits import check_expansion
 from oatlab.data.readers import arrays
 from oatlab.data.readers.labels import encode
+from oatlab.data.readers.listing import walk
 from oatlab.data.readers.pickles import load_arrays
 from oatlab.data.store import Draft
 from oatlab.messages import UserError
@@ -147,6 +147,6 @@ def _mat(name: str, path: Path) -> dict[str, Any]:
                 tag = zlib.decompressobj().decompress(file.read(4096), 8)
             unpacked += int.from_bytes(tag[4:], order)
             file.seek(end)
-        check_expansion(name, path.stat().st_size, unpacked)
+        ExpansionLimit(name, path.stat().st_size).add(unpacked)
         file.seek(0)
         return scipy.io.loadmat(file)

@@ -7,10 +7,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from oatlab.data.archives import Member, walk
+from oatlab.archives import Member
 from oatlab.data.fitting import Options, resize
+from oatlab.data.readers.listing import walk
 from oatlab.data.readers.pickles import load_arrays
 from oatlab.data.store import Draft
+from oatlab.files import decode
 from oatlab.messages import UserError
 
 _BATCH = re.compile(r"(data_batch_\d+|test_batch|train|test)(\.bin)?")
@@ -30,7 +32,7 @@ def read(path: Path, options: Options, draft: Draft) -> None:
                 raise UserError(f"There are two files named {name}. Load the folder of one.")
             batches[name] = _binary(member) if name.endswith(".bin") else _python(member)
         elif name in ("batches.meta.txt", "fine_label_names.txt"):
-            draft.classes = member.read().decode("utf-8", "replace").split()
+            draft.classes = decode(member.read(), name, draft.notes).split()
         elif name in ("batches.meta", "meta"):
             with member.open() as file:
                 meta = load_arrays(file, member.name)

@@ -6,12 +6,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from oatlab.cells import plain
+from oatlab.cells import CsvRow, plain, read_rows
 from oatlab.data.decoding import EXTENSIONS
 from oatlab.data.layout import Layout, some, split_in, split_named, split_of_path
-from oatlab.data.readers import csv_text
 from oatlab.data.readers.csv_names import Finder
-from oatlab.data.readers.csv_text import Row
 from oatlab.data.readers.labels import SPLIT_COLUMNS, label_columns
 from oatlab.files import decode
 from oatlab.messages import UserError
@@ -44,7 +42,7 @@ def from_tables(
         if "submission" in name.lower():  # Kaggle's example answers
             continue
         text = decode(tables[name], name, layout.notes)
-        rows = csv_text.parse(text, name, lambda cell: bool(finder.candidates(cell)))
+        rows, _ = read_rows(text, name, lambda cell: bool(finder.candidates(cell)), ",;\t| ")
         for image, claim in _claims(name, rows, finder, has_classes, layout):
             if (first := claims.setdefault(image, claim))[:2] != claim[:2]:
                 raise UserError(
@@ -69,7 +67,7 @@ def from_tables(
 
 
 def _claims(
-    name: str, rows: list[Row], finder: Finder, has_classes: bool, layout: Layout
+    name: str, rows: list[CsvRow], finder: Finder, has_classes: bool, layout: Layout
 ) -> Iterator[tuple[str, _Claim]]:
     table_split = split_in(name)
     required = "label" in posixpath.basename(name).lower() and not has_classes
@@ -114,7 +112,9 @@ def _claims(
             yield found[0], _Claim(row.cell(labels[0]), own, where)
 
 
-def _file_column(name: str, rows: list[Row], finder: Finder) -> tuple[int | None, Row, list[Row]]:
+def _file_column(
+    name: str, rows: list[CsvRow], finder: Finder
+) -> tuple[int | None, CsvRow, list[CsvRow]]:
     """The column that names the images, the row of headings if any, and the rows below it."""
     named: dict[int, set[str]] = defaultdict(set)
     start = len(rows)
@@ -126,13 +126,13 @@ def _file_column(name: str, rows: list[Row], finder: Finder) -> tuple[int | None
                 named[at].add(cell)
                 start = min(start, number)
     if not named:
-        return None, Row(0, []), []
+        return None, CsvRow(0, []), []
     above = [row for row in rows[:start] if sum(map(bool, row.cells)) > 1]
     above = [row for row in above if not any(c.lower().endswith(EXTENSIONS) for c in row.cells)]
     header = next((row for row in above[::-1] if label_columns(row.cells)), None)
-    header = header or (above[-1] if above else Row(0, []))
+    header = header or (above[-1] if above else CsvRow(0, []))
 
-    # Row numbers and numeric labels also look like the names of 0.png, 1.png, ...
+    # CsvRow numbers and numeric labels also look like the names of 0.png, 1.png, ...
     def claim(at: int) -> tuple[bool, bool, bool, int]:
         typed = any(cell.lower().endswith(EXTENSIONS) for cell in named[at])
         heading = _FILE_HEADING.search(plain(header.cell(at)))
@@ -145,7 +145,7 @@ def _file_column(name: str, rows: list[Row], finder: Finder) -> tuple[int | None
     return (None if best[0] in label_columns(header.cells) else best[0]), header, body
 
 
-def _is_split(column: int, header: Row, body: list[Row]) -> bool:
+def _is_split(column: int, header: CsvRow, body: list[CsvRow]) -> bool:
     if column in label_columns(header.cells):
         return False
     named = [split_named(row.cell(column)) for row in body]
@@ -153,7 +153,7 @@ def _is_split(column: int, header: Row, body: list[Row]) -> bool:
 
 
 def _check_cells(
-    name: str, header: Row, body: list[Row], finder: Finder, file: int, label: int
+    name: str, header: CsvRow, body: list[CsvRow], finder: Finder, file: int, label: int
 ) -> None:
     """Refuse rows whose cells have slipped out from under their headings."""
     width = max((at + 1 for at, cell in enumerate(header.cells) if cell), default=None)

@@ -6,13 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from oatlab.data import decoding
-from oatlab.data.archives import walk
 from oatlab.data.fitting import Options
 from oatlab.data.layout import Layout, from_folders, nested_copies, settle, some
-from oatlab.data.limits import MAX_FILE_BYTES
 from oatlab.data.progress import progress
 from oatlab.data.readers.csv_labels import from_tables
-from oatlab.data.readers.listing import Listing
+from oatlab.data.readers.listing import Listing, walk
 from oatlab.data.store import Draft
 from oatlab.messages import UserError
 
@@ -62,9 +60,6 @@ def contents(
     """The row and bytes of each wanted file, or in place of the bytes why there are none."""
     for member in walk(path):
         if (row := rows.get(member.name)) is None:
-            continue
-        if member.size > MAX_FILE_BYTES:
-            yield row, f"over the limit of {MAX_FILE_BYTES:,} bytes a file"
             continue
         try:
             yield row, member.read()

@@ -3,13 +3,15 @@
 import contextlib
 import io
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from oatlab import archives
+from oatlab.archives import MAX_FILE_BYTES, Member, is_archive
 from oatlab.data import decoding
-from oatlab.data.archives import Member, looks_packed, walk
 from oatlab.data.fitting import Options
-from oatlab.data.limits import MAX_FILE_BYTES
+from oatlab.data.folders import cache_folder
 from oatlab.data.progress import progress
 
 _HEAD = 4096  # bytes; enough for most images' headers
@@ -31,6 +33,17 @@ class Listing:
 
     def of_kind(self, *kinds: str) -> dict[str, str]:
         return {name: kind for name, kind in self.others.items() if kind in kinds}
+
+
+def walk(path: Path) -> Iterator[Member]:
+    """The files of a source. A tar among them, as in ImageNet, counts as a folder."""
+    with archives.reporting_damage(path):
+        for member in archives.walk(path, skip=cache_folder()):
+            if member.name.lower().endswith(".tar") and member.path != str(path):
+                for inner in archives.walk_tar(member):
+                    yield inner._replace(name=f"{member.name[:-4]}/{inner.name}")
+            else:
+                yield member
 
 
 def survey(path: Path, options: Options) -> Listing:
@@ -91,4 +104,4 @@ def _kind(name: str, head: bytes) -> str:
         return "html"
     if name.lower().endswith((".pickle", ".pkl")):  # the oldest pickles have no magic number
         return "pickle"
-    return "archive" if looks_packed(head) else ""
+    return "archive" if is_archive(head) else ""

@@ -12,11 +12,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from oatlab.archives import ExpansionLimit
 from oatlab.cells import plain
 from oatlab.data import decoding
 from oatlab.data.fitting import Options
 from oatlab.data.layout import choose_splits, some, split_in, split_named
-from oatlab.data.limits import check_expansion
 from oatlab.data.progress import progress
 from oatlab.data.readers.array_files import Files
 from oatlab.data.readers.labels import SPLIT_COLUMNS, encode, label_columns
@@ -32,7 +32,7 @@ class _Table:
         metadata, schema = pq.read_metadata(path), pq.read_schema(path)
         groups = map(metadata.row_group, range(metadata.num_row_groups))
         unpacked = sum(group.total_byte_size for group in groups) + 256 * metadata.num_rows
-        check_expansion(name, path.stat().st_size, unpacked)
+        ExpansionLimit(name, path.stat().st_size).add(unpacked)
         images = [field.name for field in schema if _holds_images(field.type)]
         labels = [schema.names[at] for at in label_columns(schema.names) if options.labels]
         if len(images) != 1 or len(labels) > 1:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from oatlab.data.archives import stamp
+from oatlab.data.cache import stamp
 from oatlab.data.sets import Dataset, ImageSet
 from oatlab.data.store import map_array
 from oatlab.messages import UserError

@@ -1,0 +1,202 @@
+"""One way to walk the files of a folder, a zip or a tar. Nothing is ever unpacked to disk."""
+
+import contextlib
+import gzip
+import io
+import lzma
+import os
+import tarfile
+import time
+import unicodedata
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from operator import attrgetter, itemgetter
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from oatlab.messages import UserError
+
+MAX_FILE_BYTES = 2**30  # of a file that is read into memory
+MAX_EXPANSION = 200  # unpacked bytes over packed bytes; photographs give 1 to 3
+FREE_EXPANSION = 2**30  # bytes that any archive may unpack to
+
+_LITTER = {"__macosx", "__pycache__", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r"}
+_LITTER |= {"$recycle.bin", "system volume information", "@eadir"}
+_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError)
+
+
+class Member(NamedTuple):
+    """A file in a folder or archive. Open it before the walk moves on: a tar is read in order."""
+
+    name: str  # relative, with forward slashes
+    size: int
+    modified: float
+    open: Callable[[], IO[bytes]]
+    path: str = ""  # where it is, if it is not inside an archive
+
+    def read(self, limit: int = MAX_FILE_BYTES) -> bytes:
+        if self.size > limit:
+            raise OSError(f"over the limit of {limit / 1e6:,.0f} MB a file")
+        with self.open() as file:
+            return file.read()
+
+
+@dataclass
+class ExpansionLimit:
+    """Counts what a packed file unpacks to, so that a zip bomb gets a quick refusal."""
+
+    name: str
+    packed: int
+    unpacked: int = 0
+
+    def add(self, size: int) -> None:
+        if self.unpacked + size > max(FREE_EXPANSION, MAX_EXPANSION * self.packed):
+            raise UserError(
+                f"{self.name} is {self.packed / 1e6:,.1f} MB and would unpack to "
+                f"{(self.unpacked + size) / 1e6:,.0f} MB or more, over the limit of "
+                f"{MAX_EXPANSION} times its size. If you trust it, unpack it yourself."
+            )
+        self.unpacked += size
+
+
+def is_archive(head: bytes) -> bool:
+    """Whether a file that starts with these bytes is a zip or a tar, compressed or not."""
+    signatures = (b"PK\x03\x04", b"PK\x05\x06", b"\x1f\x8b", b"BZh", b"\xfd7zXZ")
+    return head.startswith(signatures) or head[257:262] == b"ustar"
+
+
+def walk(path: Path, skip: Path | None = None) -> Iterator[Member]:
+    """The files of a folder or archive, without system litter or the folder `skip`.
+
+    Any other file is its own only member.
+    """
+    if path.is_dir():
+        for folder, prefix, files in scan(path, skip):
+            for name, size, modified_ns, _ in files:
+                place = os.path.join(folder, name)
+                yield Member(_tidy(prefix + name), size, modified_ns / 1e9, _opener(place), place)
+        return
+    info = path.stat()
+    file = Member(_tidy(path.name), info.st_size, info.st_mtime, _opener(str(path)), str(path))
+    with file.open() as opened:
+        head = opened.read(262)
+    # The pixels of a raw file can begin with any bytes at all.
+    if not is_archive(head) or path.suffix == ".bin":
+        yield file
+    else:
+        with reporting_damage(path):
+            yield from walk_zip(file) if head.startswith(b"PK") else walk_tar(file)
+
+
+def walk_zip(packed: Member, limit: ExpansionLimit | None = None) -> Iterator[Member]:
+    """The files of a zip. One that cannot be read raises when it is opened, and spares the rest."""
+    limit = limit or ExpansionLimit(packed.name, packed.size)
+
+    def open_member(info: zipfile.ZipInfo) -> IO[bytes]:
+        if info.flag_bits & 0x1 or info.compress_type not in (0, 8, 12, 14):
+            raise UserError(
+                f"{packed.name} has a password, or a compression that Python cannot read. "
+                "Unpack it yourself."
+            )
+        limit.add(info.file_size)
+        return archive.open(info)
+
+    with zipfile.ZipFile(packed.path or io.BytesIO(packed.read())) as archive:
+        for info in sorted(archive.infolist(), key=attrgetter("filename")):
+            name = _name_in_zip(info)
+            if not name.endswith(("/", "\\")) and _is_wanted(name := _tidy(name)):
+                modified = time.mktime((*info.date_time, 0, 0, -1))
+                yield Member(name, info.file_size, modified, partial(open_member, info))
+
+
+def walk_tar(packed: Member) -> Iterator[Member]:
+    limit = ExpansionLimit(packed.name, packed.size)
+    archive: Any  # the attributes used below are missing from tarfile's type stubs
+    mode: Any = "r:*" if packed.path else "r:"  # compression inside compression evades the limit
+    with packed.open() as file, tarfile.open(fileobj=file, mode=mode) as archive:
+        while (info := archive.next()) is not None:
+            archive.members.clear()  # tarfile would keep a record of every file that it has passed
+            limit.add(info.size + tarfile.BLOCKSIZE)
+            if not info.isdir() and _is_wanted(name := _tidy(info.name)):
+                opener = partial(archive.extractfile, info) if info.isfile() else _refuse_link
+                yield Member(name, info.size, info.mtime, opener)
+        # tarfile takes a file that stops between two members for a whole one. Reading on to the
+        # end also makes gzip verify its checksum.
+        marked = archive.fileobj.tell() == archive.offset + tarfile.BLOCKSIZE
+        if not marked or any(archive.fileobj.read(2**20)[: tarfile.BLOCKSIZE]):
+            raise EOFError("its end marker is missing")
+
+
+@contextlib.contextmanager
+def reporting_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (*_DAMAGE, EOFError, NotImplementedError, UnicodeDecodeError) as error:
+        reason = str(error).splitlines()[0].rstrip(":") if str(error) else "it ends early"
+        raise UserError(
+            f"{path.name} is damaged, cut short, or not a zip or tar archive ({reason}). "
+            "Download or copy it again."
+        ) from None
+
+
+def scan(root: Path, skip: Path | None = None) -> Iterator[tuple[str, str, list]]:
+    """Each folder, its name below `root`, and its files' names, sizes and two times."""
+    skipped = skip and os.path.realpath(skip)
+
+    def visit(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[tuple[str, str, list]]:
+        real = os.path.realpath(folder)
+        if real in above or (above and real == skipped):  # the first is a link back to a parent
+            return
+        files, folders = [], []
+        for entry in os.scandir(folder):
+            if _is_litter(entry.name):
+                continue
+            if entry.is_dir():
+                folders.append(entry.name)
+            else:
+                info = entry.stat(follow_symlinks=entry.is_file())  # a link may be broken
+                files.append((entry.name, info.st_size, info.st_mtime_ns, info.st_ctime_ns))
+        yield folder, prefix, sorted(files, key=itemgetter(0))
+        for name in sorted(folders):
+            yield from visit(os.path.join(folder, name), f"{prefix}{name}/", (*above, real))
+
+    return visit(str(root), "", ())
+
+
+def _opener(path: str) -> Callable[[], IO[bytes]]:
+    def open_file() -> IO[bytes]:
+        if not os.path.isfile(path):  # opening a pipe would wait for ever
+            raise OSError("not a plain file")
+        return open(path, "rb")
+
+    return open_file
+
+
+def _refuse_link() -> IO[bytes]:
+    raise OSError("a link in an archive is not followed")
+
+
+def _name_in_zip(info: zipfile.ZipInfo) -> str:
+    if not info.flag_bits & 0x800:
+        # macOS writes UTF-8 names without setting the flag that says so.
+        with contextlib.suppress(UnicodeError):
+            return info.filename.encode("cp437").decode("utf-8")
+    return info.filename
+
+
+def _tidy(name: str) -> str:
+    # macOS spells é as two characters, and everyone else as one.
+    parts = unicodedata.normalize("NFC", name).replace("\\", "/").split("/")
+    tidy = "/".join(part for part in parts if part not in ("", ".", ".."))
+    return tidy.encode("utf-8", "backslashreplace").decode("utf-8")
+
+
+def _is_litter(part: str) -> bool:
+    return part.startswith((".", "~$")) or part.lower() in _LITTER
+
+
+def _is_wanted(name: str) -> bool:
+    return bool(name) and not any(map(_is_litter, name.split("/")))
