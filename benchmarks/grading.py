@@ -29,7 +29,7 @@ import numpy as np
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_output
 
-from oatlab.course import masters, results
+from oatlab.course import masters, pairs
 from oatlab.course.definitions import needed
 from oatlab.course.handout import handout
 from oatlab.course.marking import Submission
@@ -73,12 +73,12 @@ def solved_handout(master: masters.Master) -> NotebookNode:
 def made_up_result(student: str, rng: random.Random) -> NotebookNode:
     accuracy = {
         row: {
-            point: {name: round(rng.gauss(0.3, 0.01), 3) for name in results.METRICS}
-            for point in results.CHECKPOINTS
+            point: {name: round(rng.gauss(0.3, 0.01), 3) for name in pairs.METRICS}
+            for point in pairs.CHECKPOINTS
         }
-        for row in results.ROWS
+        for row in pairs.ROWS
     }
-    line = results.PairResult(student, results.student_seed(student), "class", accuracy).line()
+    line = pairs.PairResult(student, pairs.student_seed(student), "class", accuracy).line()
     return new_code_cell("print(result.line())", outputs=[new_output("stream", text=line + "\n")])
 
 
@@ -103,7 +103,7 @@ def write_class(master: masters.Master, path: Path) -> dict[str, dict[str, float
     points = {part.id: part.points for part in master.parts if part.kind == "code"}
     code = Submission(solved).statements()
     uses = {name: set().union(*(each.binds for each in needed([name], code))) for name in points}
-    is_pooled = any("oatlab.course.results" in cell.source for cell in solved.cells)
+    is_pooled = any("oatlab.course.pairs" in cell.source for cell in solved.cells)
     victims, due = itertools.cycle(points), {}
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         for number, kind in enumerate((k for k, n in KINDS.items() for _ in range(n)), 1):

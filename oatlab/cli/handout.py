@@ -8,7 +8,6 @@ from nbformat import NotebookNode
 
 from oatlab.cli.notebook_copies import notebook_folder
 from oatlab.course import handout, masters
-from oatlab.course.links import Repository
 from oatlab.messages import UserError, announce
 
 _SOLUTION = re.compile(r"^\s*#+ *BEGIN +SOLUTION", re.IGNORECASE | re.MULTILINE)
@@ -40,9 +39,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    repository = Repository.at(args.repository) if args.repository else None
+    repository = handout.Repository.at(args.repository) if args.repository else None
     sources = [path for name in args.sources for path in _find(name)]
-    places = _places(sources, args.out.expanduser(), "-solution" * args.solution)
+    places = _places(sources, args.out.expanduser(), "-solution" if args.solution else "")
     ready = []  # Nothing is written until all of them can be.
     for source, place in zip(sources, places, strict=True):
         origin = f"{source.stem}'s solution" if args.solution else source.stem
@@ -96,14 +95,14 @@ def _places(sources: list[Path], out: Path, ending: str) -> list[Path]:
 
 
 def _copy_of(source: Path, course_seed: str | None, solution: bool) -> NotebookNode:
-    notebook = handout.read_notebook(source)
+    notebook = masters.read_notebook(source)
     if not masters.is_master(notebook):
         if solution:
             raise UserError(f"{source} is not an assignment's master. Leave out --solution.")
         if any(_SOLUTION.search(cell.source) for cell in notebook.cells):
             raise UserError(
                 f"{source} marks a solution but is not a master, so students would see it. "
-                "See 'Writing a master' in docs/assignments.md."
+                "See 'Writing a master' in docs/instructors.md."
             )
         return notebook
     if course_seed is None:

@@ -1,6 +1,7 @@
 """Running a student's function on some cases. Nothing here knows the right answers."""
 
 import contextlib
+import io
 import os
 import sys
 import threading
@@ -155,3 +156,35 @@ def _numbers(value: Any) -> Any:
     if numbers.size > _MOST_NUMBERS:
         raise _Fault(f"The result has the shape {numbers.shape}, which is far too large.")
     return numbers.tolist()
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that it takes to try one function, and no right answer. Its fields are JSON values."""
+
+    name: str
+    definitions: list[str] = field(default_factory=list)  # the student's statements, in order
+    cases: list[dict[str, Any]] = field(default_factory=list)
+    probe: list[str] = field(default_factory=list)
+    fault: str = ""  # why there is nothing to run, if so
+
+
+def run_job(job: Job) -> Attempt:
+    if job.fault:
+        return Attempt(fault=job.fault)
+    namespace: dict[str, Any] = {"__name__": "__main__"}
+    failures = []
+    for statement in job.definitions:
+        # One that fails, such as an import from Colab, may not matter in these cases.
+        try:
+            with contextlib.redirect_stdout(io.StringIO()):
+                exec(statement, namespace)
+        except (Exception, SystemExit) as error:
+            failures.append(f"`{statement.splitlines()[0][:80]}` raised {describe(error)}")
+    if job.name not in namespace:
+        return Attempt(fault=" ".join([f"{job.name} could not be defined.", *failures[:1]]))
+    with contextlib.redirect_stdout(io.StringIO()):
+        tried = attempt(namespace[job.name], job.cases, job.probe)
+    if tried.fault and failures:
+        return Attempt(fault=f"{tried.fault} Before that, {failures[0]}")
+    return tried

@@ -44,7 +44,7 @@ class Check:
                 return hint
         for yours, right in zip(seen, self.expected, strict=False):
             if yours.keys() != right.keys():
-                return f"Return {len(right)} value{'s' * (len(right) > 1)}, not {len(yours)}."
+                return f"The number of values to return is {len(right)}, not {len(yours)}."
             for name in right:
                 shapes = np.shape(yours[name]), np.shape(right[name])
                 if shapes[0] != shapes[1]:

@@ -1,4 +1,4 @@
-"""What a handout's set-up cell does once it has the kit: the device, Drive and the command."""
+"""What a handout's set-up cell does: it gets the kit, and sets up Drive and the command."""
 
 import importlib.util
 import os
@@ -12,14 +12,62 @@ from oatlab.messages import announce
 
 # requirements.txt, less what only a Jupyter server or the grader needs. Colab has them all.
 NEEDED = (
-    "filelock ipywidgets matplotlib numpy pillow platformdirs pyarrow requests scipy seaborn torch "
-    "torchvision tqdm"
+    "charset-normalizer filelock ipywidgets lazy-loader matplotlib numpy pandas pillow "
+    "platformdirs pyarrow requests scipy seaborn tabulate timm torch torchvision tqdm"
 )
 # Colab's disk, which goes when the session does.
 SESSION = Path("/content") if Path("/content").is_dir() else Path.cwd()
 HOME, CACHE = SESSION / "drive/MyDrive/oatlab", SESSION / ".oatlab-cache"
 FOLDERS = {"OATLAB_CACHE": str(CACHE), "OATLAB_DATA": str(HOME / "data")}
 LOST = "Downloads and runs will be lost when this session ends."
+
+
+# A handout holds the source of one of the next two functions, so each has its own imports.
+def unpack_kit(copy: str) -> None:
+    """Unpack the kit into a temporary folder. Nothing is installed or upgraded."""
+    import atexit
+    import base64
+    import io
+    import shutil
+    import sys
+    import tempfile
+    import zipfile
+
+    if "oatlab" in sys.modules:
+        return
+    folder = tempfile.mkdtemp(prefix="oatlab-kit-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    try:
+        zipfile.ZipFile(io.BytesIO(base64.b64decode(copy))).extractall(folder)
+    except OSError:
+        raise  # A full disk explains itself.
+    except Exception:
+        advice = "The kit in this cell is damaged. Paste the cell again from the original handout."
+        raise RuntimeError(advice) from None
+    sys.path.insert(0, folder)
+
+
+def fetch_kit(url: str) -> None:
+    """Fetch the kit into a temporary folder, unless it is installed. Nothing is upgraded."""
+    import atexit
+    import importlib.util
+    import pathlib
+    import shutil
+    import subprocess
+    import sys
+    import tempfile
+
+    found = importlib.util.find_spec("oatlab")
+    if found and found.origin and (pathlib.Path(found.origin).parent / "course/colab.py").exists():
+        return
+    folder = tempfile.mkdtemp(prefix="oatlab-kit-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    command = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-input", "--quiet"]
+    pip = subprocess.run([*command, "--target", folder, url], capture_output=True)
+    if pip.returncode or not pathlib.Path(folder, "oatlab").is_dir():
+        advice = f"The kit could not be fetched from {url}. Try again, then tell your instructor."
+        raise RuntimeError(f"{advice}\n{pip.stderr.decode(errors='replace')[-1000:]}")
+    sys.path.insert(0, folder)
 
 
 def set_up_session(*, drive: bool = True) -> None:

@@ -6,19 +6,22 @@ import hashlib
 import inspect
 import io
 import json
+import mimetypes
 import re
 import zipfile
+from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
+from urllib.parse import quote, unquote, urlsplit
 
 import nbformat
 from nbformat import NotebookNode
 
 import oatlab
-from oatlab.course import bootstrap, links
-from oatlab.course.masters import is_master
+from oatlab.course import colab
+from oatlab.course.masters import is_master, read_notebook
 from oatlab.files import write_text
-from oatlab.messages import UserError
+from oatlab.messages import UserError, warn
 
 FORMAT = 1
 SETUP_TAG = "oatlab-setup"
@@ -42,6 +45,87 @@ from oatlab.course.colab import set_up_session
 set_up_session(drive=USE_DRIVE)"""
 # A master is a notebook, so none can travel in the kit.
 LEFT_OUT = re.compile(r"(^|/)(\.|__pycache__/)|\.ipynb$")
+BADGE = "https://colab.research.google.com/assets/colab-badge.svg"
+_GITHUB = re.compile(
+    r"(?:https?://(?:www\.)?github\.com/|github\.com/|git@github\.com:)"
+    r"(?P<repository>[\w.-]+/[\w.-]+?)(?:\.git)?(?:/tree/(?P<folder>[^?#]+?))?/?",
+    re.ASCII,
+)
+_PICTURE = re.compile(r"""(!\[[^\]]*\]\(|<img\s[^>]*?\bsrc=["'])([^\s"')]+)""")
+_SIBLING = re.compile(r"(?<=\]\()([^\s/:()]+\.ipynb)(?=[#)])")
+_CODE = re.compile(r"(```.*?```|`[^`\n]*`)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Repository:
+    """The GitHub folder that handouts are committed to."""
+
+    name: str  # owner/repository
+    folder: str  # the branch, then any path
+
+    @classmethod
+    def at(cls, url: str) -> "Repository":
+        if not (found := _GITHUB.fullmatch(url.strip())):
+            raise UserError(
+                "Colab opens notebooks from GitHub only. Give the address of the folder that the "
+                "handout will be in: https://github.com/OWNER/REPOSITORY, or the same followed by "
+                "/tree/BRANCH/FOLDER."
+            )
+        return cls(found["repository"], unquote(found["folder"] or "main"))
+
+    def path(self, file: str) -> str:
+        return quote(f"{self.name}/blob/{self.folder}/{file}")
+
+    def colab_url(self, file: str) -> str:
+        return f"https://colab.research.google.com/github/{self.path(file)}"
+
+    def badge(self, file: str) -> str:
+        return f"[![Open in Colab]({BADGE})]({self.colab_url(file)})"
+
+    def link_siblings(self, text: str) -> str:
+        """Colab cannot follow a relative link to the next notebook."""
+        return _SIBLING.sub(lambda link: self.colab_url(unquote(link[1])), text)
+
+
+def pip_address(url: str) -> str:
+    """`url` as pip wants it. A bare name is refused: on an index it would be someone else's."""
+    url = url.strip()
+    if not re.fullmatch(r"(git\+)?(https?://[^\s/\[\]]+|file://)/\S+", url):
+        raise UserError(
+            "The kit's address must be the URL of a Git repository or of a wheel, beginning with "
+            "https://. Leave it out to put a copy of the kit inside the handout."
+        )
+    parts = urlsplit(url)
+    if "@" in parts.netloc:
+        raise UserError(
+            "The kit's address holds a user name or token, which every student would see. Use a "
+            "public address, or leave it out to put a copy of the kit inside the handout."
+        )
+    is_file = parts.path.endswith((".whl", ".zip", ".tar.gz"))
+    return url if is_file or url.startswith("git+") else f"git+{url}"
+
+
+def embed_pictures(cell: NotebookNode, folder: Path) -> None:
+    """Write a Markdown cell's pictures into its text, from attachments or files in `folder`."""
+    attachments = cell.pop("attachments", {})
+
+    def embedded(link: re.Match[str]) -> str:
+        name = unquote(link[2])
+        if forms := attachments.get(name.removeprefix("attachment:")):
+            kind, data = next(iter(forms.items()))
+            return f"{link[1]}data:{kind};base64,{''.join(data.split())}"
+        if name.startswith(("http:", "https:", "data:", "//")):
+            return link[0]
+        kind = mimetypes.guess_type(name)[0] or ""
+        if not kind.startswith("image/") or not (folder / name).is_file():
+            warn(f"The picture {name} is not in {folder}, so the handout will not show it.")
+            return link[0]
+        data = base64.b64encode((folder / name).read_bytes()).decode()
+        return f"{link[1]}data:{kind};base64,{data}"
+
+    pieces = _CODE.split(cell.source)  # Every second one is quoted code.
+    pieces[::2] = [_PICTURE.sub(embedded, piece) for piece in pieces[::2]]
+    cell.source = "".join(pieces)
 
 
 def handout(
@@ -50,7 +134,7 @@ def handout(
     *,
     pictures: Path = Path(),
     kit_url: str | None = None,
-    repository: links.Repository | None = None,
+    repository: Repository | None = None,
     gpu: bool = True,
 ) -> NotebookNode:
     """`notebook` with a set-up cell, which unpacks the kit or else fetches it from `kit_url`.
@@ -62,11 +146,11 @@ def handout(
     made.cells = [cell for cell in made.cells if not is_setup(cell)]
     for cell in made.cells:
         if cell.cell_type == "markdown":
-            links.embed_pictures(cell, pictures)
+            embed_pictures(cell, pictures)
             cell.source = repository.link_siblings(cell.source) if repository else cell.source
     # The title stays on top, and everything that runs comes after the set-up.
     titled = bool(made.cells) and made.cells[0].cell_type == "markdown"
-    made.cells.insert(int(titled), _setup_cell(kit_url))
+    made.cells.insert(1 if titled else 0, _setup_cell(kit_url))
     if repository:
         badge = nbformat.v4.new_markdown_cell(repository.badge(file_name), id="oatlab-badge")
         badge.metadata.tags = [SETUP_TAG]
@@ -134,27 +218,14 @@ def check_replaceable(path: Path, origin: str, sources: list[Path], *, force: bo
         raise UserError(f"{path} {reason}. Choose another --out, or add --force to replace it.")
 
 
-def read_notebook(path: Path) -> NotebookNode:
-    try:
-        # From bytes, json sees through the byte-order marks of Windows editors.
-        notebook = nbformat.reads(json.dumps(json.loads(path.read_bytes())), as_version=4)
-        nbformat.validate(notebook, relax_add_props=True)
-    except (ValueError, AttributeError, KeyError, TypeError, nbformat.ValidationError) as error:
-        reason = str(error).partition("\n")[0][:200]
-        raise UserError(
-            f"{path} is not a whole notebook ({reason}). Save it again from Jupyter or Colab."
-        ) from None
-    return notebook
-
-
 def _setup_cell(kit_url: str | None) -> NotebookNode:
     if kit_url is None:
         # An editor is quicker on one long line than on thousands, and it takes no room on the page.
         about = "The next line is the whole kit, zipped. There is no need to read it."
-        kit, function = base64.b64encode(packed_kit()).decode(), bootstrap.unpack_kit
+        kit, function = base64.b64encode(packed_kit()).decode(), colab.unpack_kit
     else:
         about = "Where your instructor keeps the kit."
-        kit, function = links.pip_address(kit_url), bootstrap.fetch_kit  # type: ignore[assignment]
+        kit, function = pip_address(kit_url), colab.fetch_kit  # type: ignore[assignment]
     code, name = inspect.getsource(function), function.__name__
     source = SETUP.format(marker=SETUP_MARKER, about=about, kit=kit, function=code, name=name)
     folded = {"cellView": "form", "jupyter": {"source_hidden": True}}  # on Colab; in JupyterLab

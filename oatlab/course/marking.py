@@ -5,28 +5,26 @@
     scheme.answer("why-uniform", submission)         # Answer(text, figures); runs nothing
     scheme.mark("attack", submission)                # Mark(points, hint); RUNS THE STUDENT'S CODE
 
-A Scheme can be pickled. To keep the right values out of the process that runs a student's code,
-take `mark` in its three steps. Trial and Attempt go to JSON and back as `Trial(**asdict(trial))`.
-
-    trial = scheme.trial("attack", submission)       # the student's code and the cases' inputs
-    tried = run_trial(trial)                         # in the child; oatlab.course.trials is light
-    scheme.judge("attack", tried)                    # Mark
-
-Limits on time and memory are the caller's job.
+To keep the right values out of the process that runs a student's code, take `mark` in its three
+steps: `scheme.job`, `run_job` in that process, and `scheme.judge`.
 """
 
 from dataclasses import dataclass, field
 
 from oatlab.course import markup
-from oatlab.course.attempts import Attempt
+from oatlab.course.attempts import Attempt, Job, run_job
 from oatlab.course.checks import Check
 from oatlab.course.definitions import Statement, needed, statements
-from oatlab.course.editions import STUB, Edition, stream
-from oatlab.course.masters import DEFAULT_COURSE_SEED, Master, Part, heading
+from oatlab.course.masters import (
+    DEFAULT_COURSE_SEED,
+    STUB,
+    Edition,
+    Master,
+    Part,
+    heading,
+    keyed_rng,
+)
 from oatlab.course.submissions import Answer, Submission, first_line
-from oatlab.course.trials import Trial, run_trial
-
-__all__ = ["Answer", "Mark", "Scheme", "Submission", "marking_scheme"]
 
 _HIDDEN_ROUNDS = 2  # twice as many cases as a student sees
 
@@ -51,15 +49,15 @@ class Scheme:
         return submission.answer(part_id, self.first_lines)
 
     def mark(self, part_id: str, submission: Submission) -> Mark:
-        return self.judge(part_id, run_trial(self.trial(part_id, submission)))
+        return self.judge(part_id, run_job(self.job(part_id, submission)))
 
-    def trial(self, part_id: str, submission: Submission) -> Trial:
+    def job(self, part_id: str, submission: Submission) -> Job:
         own = submission.statements()
         written = any(part_id in each.binds and not each.is_stub for each in own)
         if not written and (error := submission.syntax_error(part_id)):
-            return Trial(part_id, fault=error)
+            return Job(part_id, fault=error)
         if not any(part_id in each.binds for each in own):
-            return Trial(part_id, fault=f"No cell defines {part_id}. Keep the function's name.")
+            return Job(part_id, fault=f"No cell defines {part_id}. Keep the function's name.")
         # The handout's code comes first, so a deleted cell is put back, and a later cell cannot
         # displace a student's helper of the same name. The variant is the course's own.
         added = [each for each in own if each not in self.given]
@@ -68,8 +66,8 @@ class Scheme:
         try:
             definitions = [each.code for each in needed([part_id], code)]
         except RecursionError:
-            return Trial(part_id, fault=f"{part_id} relies on too long a chain of definitions.")
-        return Trial(part_id, definitions, check.cases, check.probe)
+            return Job(part_id, fault=f"{part_id} relies on too long a chain of definitions.")
+        return Job(part_id, definitions, check.cases, check.probe)
 
     def judge(self, part_id: str, tried: Attempt) -> Mark:
         try:
@@ -83,7 +81,7 @@ class Scheme:
 def marking_scheme(master: Master, course_seed: int | str = DEFAULT_COURSE_SEED) -> Scheme:
     edition = Edition(master.notebook, course_seed)
     checks = {
-        part.id: edition.check(part.id, stream(course_seed, "hidden", part.id), _HIDDEN_ROUNDS)
+        part.id: edition.check(part.id, keyed_rng(course_seed, "hidden", part.id), _HIDDEN_ROUNDS)
         for part in edition.parts
         if part.kind == "code"
     }

@@ -6,17 +6,25 @@
 markup.py lists a master's markers; marking.py marks what comes back.
 """
 
+import copy
+import dataclasses
+import hashlib
+import json
 import re
+import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import nbformat
+import numpy as np
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 from oatlab.course import markup
-from oatlab.course.checks import pack
-from oatlab.course.editions import STUB, Edition, stream
+from oatlab.course.attempts import attempt, describe, encode, run_statements
+from oatlab.course.checks import Check, pack
+from oatlab.course.definitions import Statement, needed, statements
 from oatlab.course.markup import Part
 from oatlab.messages import UserError
 
@@ -36,6 +44,8 @@ DEFAULT_COURSE_SEED = 0
 FOLDER = Path(__file__).resolve().parents[2] / "notebooks" / "assignments"
 PLACEHOLDER = "*Write here, and keep the line above.*"
 _KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
+STUB = "raise NotImplementedError  # Replace this line with your code."
+_SETTINGS = ("cases", "MISTAKES", "HINTS", "HINT", "TOLERANCE")
 
 
 @dataclass(frozen=True)
@@ -44,6 +54,80 @@ class Master:
     path: Path
     parts: tuple[Part, ...]  # in order. A Scheme has the same, with a course's variant written in.
     notebook: NotebookNode = field(repr=False)
+
+
+class Edition:
+    """A master with one course's variant drawn. It runs only the code that a check needs."""
+
+    def __init__(self, master: NotebookNode, course_seed: int | str) -> None:
+        self.cells = copy.deepcopy(master.cells)
+        self.variant = _draw_variant(self.cells, course_seed)
+        self.constants = [f"{name} = {value!r}" for name, value in self.variant.items()]
+        for cell in self.cells:
+            if cell.cell_type == "code" and markup.is_variant(cell.source):
+                cell.source = "\n".join(["# Drawn for your course. Leave as is.", *self.constants])
+            cell.source = markup.vary(cell.source, self.variant)
+        texts = [cell.source for cell in self.cells if cell.cell_type == "markdown"]
+        self.parts = tuple(filter(None, map(markup.read_part, texts)))
+        code = [cell.source for cell in self.cells if cell.cell_type == "code"]
+        self._check_cells = {markup.checked_name(cell): cell for cell in code}
+        self._code = [cell for cell in code if not markup.checked_name(cell)]
+        self._solved = _statements([markup.with_solutions(cell) for cell in self._code])
+        # The code that students get.
+        self.given = _statements([markup.without_solutions(cell, STUB) for cell in self._code])
+
+    @property
+    def stamp(self) -> str:
+        """Tells variants apart. It holds nothing of the seed that the handout does not show."""
+        return hashlib.sha256(json.dumps(self.variant).encode()).hexdigest()[:8]
+
+    def check(self, name: str, rng: np.random.Generator, rounds: int = 1) -> Check:
+        """An exercise's check, on the cases from `rounds` calls of its `cases(rng)`."""
+        own = _statements([self._check_cells[name]])
+        try:
+            settings = _define(_SETTINGS, self._solved + own)
+            if "cases" not in settings or "HINT" not in settings:
+                raise UserError("it must define `cases(rng)` and `HINT`")
+            drawn = [encode(case) for _ in range(rounds) for case in settings["cases"](rng)]
+            cases = json.loads(json.dumps(drawn))
+            if not cases or not all(isinstance(case, dict) for case in cases):
+                raise UserError("`cases(rng)` must yield a dict of arguments for each case")
+            # Taken from the given code, so that it cannot carry a solution into a handout.
+            probe = [each.code for each in needed(["observe"], self.given + own)]
+            check = Check(
+                cases,
+                probe,
+                expected=self._observe(name, self._solved, cases, probe),
+                mistakes=[
+                    (hint, self._observe(name, self._edited(name, old, new), cases, probe))
+                    for old, new, hint in settings.get("MISTAKES", [])
+                ],
+                hints=dict(settings.get("HINTS", {})),
+                hint=settings["HINT"],
+                tolerance=settings.get("TOLERANCE", 1e-6),
+            )
+        except Exception as error:
+            reason = str(error) if isinstance(error, UserError) else describe(error)
+            raise UserError(f"The master's cell '# CHECK {name}' failed: {reason}") from error
+        # Cases that happen not to show a mistake must not lend its hint to anything else.
+        shown = [each for each in check.mistakes if check.differences(each[1], check.expected)]
+        return dataclasses.replace(check, mistakes=shown)
+
+    def _edited(self, name: str, old: str, new: str) -> list[Statement]:
+        """The solution, with a mistake made in it."""
+        cell = next(cell for cell in self._code if f"def {name}(" in cell)
+        if old not in cell:
+            raise UserError(f"a mistake replaces {old!r}, which is not in the solution")
+        return self._solved + _statements([markup.with_solutions(cell.replace(old, new))])
+
+    @staticmethod
+    def _observe(name: str, code: list[Statement], cases: list[Any], probe: list[str]) -> list[Any]:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # A mistake may well divide by 0.
+            tried = attempt(_define([name], code)[name], cases, probe)
+        if tried.fault:
+            raise UserError(f"the solution, or one of its MISTAKES, was told: {tried.fault}")
+        return tried.observations
 
 
 def find_master(name_or_path: str | Path) -> Master:
@@ -61,11 +145,21 @@ def find_master(name_or_path: str | Path) -> Master:
         else:
             choice = f", or one of {', '.join(names)}" if names else ""
             raise UserError(f"There is no master {name!r}. Give a master's path{choice}.")
-    try:
-        notebook = nbformat.reads(path.read_text(encoding="utf-8-sig"), as_version=4)
-    except Exception as error:
-        raise UserError(f"{path} cannot be read as a notebook: {error}") from error
+    notebook = read_notebook(path)
     return Master(path.stem, path, _parts(notebook, path), notebook)
+
+
+def read_notebook(path: Path) -> NotebookNode:
+    try:
+        # From bytes, json sees through the byte-order marks of Windows editors.
+        notebook = nbformat.reads(json.dumps(json.loads(path.read_bytes())), as_version=4)
+        nbformat.validate(notebook, relax_add_props=True)
+    except (ValueError, AttributeError, KeyError, TypeError, nbformat.ValidationError) as error:
+        reason = str(error).partition("\n")[0][:200]
+        raise UserError(
+            f"{path} is not a whole notebook ({reason}). Save it again from Jupyter or Colab."
+        ) from None
+    return notebook
 
 
 def is_master(notebook: NotebookNode) -> bool:
@@ -85,7 +179,8 @@ def solution_copy(master: Master, course_seed: int | str = DEFAULT_COURSE_SEED) 
 
 
 def heading(part: Part, number: int) -> str:
-    return f"### Part {number}. {part.title} ({part.points:g} point{'s' * (part.points != 1)})"
+    unit = "point" if part.points == 1 else "points"
+    return f"### Part {number}. {part.title} ({part.points:g} {unit})"
 
 
 def _parts(notebook: NotebookNode, path: Path) -> tuple[Part, ...]:
@@ -95,7 +190,7 @@ def _parts(notebook: NotebookNode, path: Path) -> tuple[Part, ...]:
     if not parts:
         raise UserError(
             f"{path} is not a master: no text cell begins with '# EXERCISE' or '# QUESTION'. "
-            "See 'Writing a master' in docs/assignments.md."
+            "See 'Writing a master' in docs/instructors.md."
         )
     ids, checked = [part.id for part in parts], list(filter(None, map(markup.checked_name, code)))
     exercises = [part.id for part in parts if part.kind == "code"]
@@ -165,7 +260,7 @@ def _table(parts: tuple[Part, ...]) -> str:
 
 def _checks_cell(master: Master, edition: Edition) -> NotebookNode:
     names = [part.id for part in edition.parts if part.kind == "code"]
-    checks = {name: edition.check(name, stream("visible", name)) for name in names}
+    checks = {name: edition.check(name, keyed_rng("visible", name)) for name in names}
     source = (
         "# @title Run this cell first: it loads the checks.\n"
         f"# oatlab assignment {master.name!r}, variant {edition.stamp}\n"
@@ -174,3 +269,36 @@ def _checks_cell(master: Master, edition: Edition) -> NotebookNode:
     )
     folded = {"jupyter": {"source_hidden": True}, "cellView": "form"}  # in JupyterLab, on Colab
     return new_code_cell(source, id="checks", metadata=folded)
+
+
+def keyed_rng(*key: object) -> np.random.Generator:
+    """Draws that depend only on the key, and do not give it away."""
+    digest = hashlib.sha256("/".join(map(str, key)).encode()).digest()
+    return np.random.default_rng(int.from_bytes(digest, "little"))
+
+
+def _draw_variant(cells: list[NotebookNode], course_seed: int | str) -> dict[str, Any]:
+    namespace: dict[str, Any] = {"rng": keyed_rng(course_seed, "variant")}
+    try:
+        for cell in cells:
+            if cell.cell_type == "code" and markup.is_variant(cell.source):
+                exec(cell.source, namespace)
+        constants = {name: value for name, value in namespace.items() if name.isupper()}
+        return dict(json.loads(json.dumps(constants, default=lambda value: value.tolist())))
+    except Exception as error:
+        raise UserError(
+            f"The master's cell '# VARIANT' failed: {describe(error)}. It should set names in "
+            "capitals to numbers, strings or lists, drawn from `rng`."
+        ) from error
+
+
+def _statements(cells: list[str]) -> list[Statement]:
+    try:
+        return [statement for cell in cells for statement in statements(cell)]
+    except SyntaxError as error:
+        line = (error.text or "").strip()
+        raise UserError(f"The master has a syntax error at {line!r}: {error.msg}.") from error
+
+
+def _define(names: Any, code: list[Statement]) -> dict[str, Any]:
+    return run_statements([statement.code for statement in needed(names, code)])

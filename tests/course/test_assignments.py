@@ -19,10 +19,16 @@ from oatlab import attacks
 from oatlab.course import markup
 from oatlab.course.attempts import NOT_WRITTEN, attempt
 from oatlab.course.definitions import needed, statements
-from oatlab.course.editions import Edition, stream
 from oatlab.course.marking import Submission, marking_scheme
-from oatlab.course.masters import FOLDER, find_master, solution_copy, student_copy
-from oatlab.course.results import read_result, student_seed
+from oatlab.course.masters import (
+    FOLDER,
+    Edition,
+    find_master,
+    keyed_rng,
+    solution_copy,
+    student_copy,
+)
+from oatlab.course.pairs import read_result, student_seed
 from oatlab.experiments import comparison
 from oatlab.theory import AdversarialModel, StandardModel
 
@@ -63,7 +69,7 @@ def course(name, seed=SEED):
 
 @functools.cache
 def visible_check(name, exercise):
-    return course(name).edition.check(exercise, stream("visible", exercise))
+    return course(name).edition.check(exercise, keyed_rng("visible", exercise))
 
 
 def mistakes(edition, exercise):
@@ -329,7 +335,7 @@ def test_assignment_2s_solution_agrees_with_the_kits_quadrature():
 
 @each_exercise
 def test_marking_runs_definitions_only_and_so_trains_nothing(name, exercise):
-    trial = course(name).scheme.trial(exercise, Submission(course(name).solved))
-    for statement in trial.definitions:
+    job = course(name).scheme.job(exercise, Submission(course(name).solved))
+    for statement in job.definitions:
         assert re.match(r"def |import |from (?!oatlab)|[A-Z_, ()]+ = ", statement)
         assert "oatlab" not in statement

@@ -14,10 +14,10 @@ from oatlab.cli.notebook_copies import copy_notebooks
 from oatlab.course.checks import Checks
 from oatlab.course.marking import Submission, marking_scheme
 from oatlab.course.masters import PLACEHOLDER, find_master, is_master, solution_copy, student_copy
-from oatlab.course.results import PairResult, read_result, student_seed
+from oatlab.course.pairs import PairResult, read_result, student_seed
 from oatlab.messages import UserError
 
-GUIDE = Path(__file__).parents[2] / "docs/assignments.md"
+GUIDE = Path(__file__).parents[2] / "docs/instructors.md"
 RIGHT = "def clip_norm(x):\n    return x * min(1, RADIUS / np.sqrt(x @ x))"
 
 
@@ -104,7 +104,7 @@ def test_a_missing_or_damaged_master_is_named(tmp_path):
     with pytest.raises(UserError, match="one of assignment1"):
         find_master("assignment9")
     (tmp_path / "cut.ipynb").write_text('{"cells": [', encoding="utf-8")
-    with pytest.raises(UserError, match="cannot be read"):
+    with pytest.raises(UserError, match="not a whole notebook"):
         find_master(tmp_path / "cut.ipynb")
 
 

@@ -7,14 +7,11 @@ from pathlib import Path
 import psutil
 
 from oatlab.course.grading import marks, pooling
-from oatlab.course.grading.code_marks import check_limits, mark_code
-from oatlab.course.grading.entries import GRADED, MISSING, UNREADABLE, Entry, gather
-from oatlab.course.grading.gradebook import write_gradebook
-from oatlab.course.grading.isolation import Limits
+from oatlab.course.grading.gradebook import STATE_FILE, load_state, write_gradebook
+from oatlab.course.grading.isolation import Limits, check_limits, mark_code
 from oatlab.course.grading.pages import feedback_names, write_pages
 from oatlab.course.grading.roster import Roster, Student, read_roster
-from oatlab.course.grading.state import FILE as STATE_FILE
-from oatlab.course.grading.state import load_state
+from oatlab.course.grading.work import GRADED, MISSING, UNREADABLE, Work, gather
 from oatlab.course.marking import Scheme, Submission, marking_scheme
 from oatlab.course.masters import DEFAULT_COURSE_SEED, Master, solution_copy
 from oatlab.messages import UserError, announce, warn
@@ -31,7 +28,7 @@ def grade(
     limits: Limits = Limits(),  # noqa: B008 (a tuple)
     jobs: int | None = None,
     rerun: bool = False,
-) -> list[Entry]:
+) -> list[Work]:
     is_ours = (out / marks.FILE).exists() or (out / STATE_FILE).exists()
     is_foreign = (out / "index.html").exists() and not is_ours
     if out.is_file() or out.resolve() == submissions.resolve() or is_foreign:
@@ -39,26 +36,27 @@ def grade(
     state = load_state(out, master.name)
     students = read_roster(roster) if roster else Roster()
     scheme = marking_scheme(master, course_seed)
-    entries = gather(submissions, out, students, scheme)
-    _read_marks(out, scheme, marks_files, entries)  # A typing error should not wait for the code.
+    works = gather(submissions, out, students, scheme)
+    _read_marks(out, scheme, marks_files, works)  # A typing error should not wait for the code.
 
     if rerun:
         state.code.clear()
     solution = Submission(solution_copy(master, course_seed))
-    check_limits(Entry(Student(""), GRADED, submission=solution), scheme, limits, state.code)
+    check_limits(Work(Student(""), GRADED, submission=solution), scheme, limits, state.code)
     out.mkdir(parents=True, exist_ok=True)
     try:
-        ran = mark_code(entries, scheme, limits, jobs or _default_jobs(limits), state.code)
-        _note_worked_answers(entries, scheme)
+        ran = mark_code(works, scheme, limits, jobs or _default_jobs(limits), state.code)
+        _note_worked_answers(works, scheme)
         # Read again, since the instructor may have gone on marking meanwhile.
-        entered, reports = _read_marks(out, scheme, marks_files, entries)
-        entered.merge(entries)
+        entered, reports = _read_marks(out, scheme, marks_files, works)
+        entered.merge(works)
         entered.save()
-        if pool := pooling.pool_results(entries):
+        if pool := pooling.pool_results(works):
             pool.save(out)
-        write_gradebook(out, entries, scheme, feedback_names(entries), state)
-        pages = write_pages(out, entries, scheme, pool, _pictures(master))
-        pages += [pooling.FILE] * bool(pool)
+        write_gradebook(out, works, scheme, feedback_names(works), state)
+        pages = write_pages(out, works, scheme, pool, _pictures(master))
+        if pool:
+            pages.append(pooling.FILE)
         for stale in set(state.pages) - set(pages):
             if (out / stale).resolve().is_relative_to(out.resolve()):
                 (out / stale).unlink(missing_ok=True)
@@ -66,19 +64,19 @@ def grade(
     finally:
         state.save(out)
 
-    announce("\n".join([*reports, *_summary(entries, scheme, ran, pool, out)]))
+    announce("\n".join([*reports, *_summary(works, scheme, ran, pool, out)]))
     if changed := entered.noted(marks.CHANGED):
         warn(f"Marked, and changed since: {_listed(changed)}. The marks still count.")
     if orphans := entered.noted(marks.ORPHAN):
         warn(f"Kept in marks.csv but not counted, as nobody matches: {_listed(orphans)}.")
-    return entries
+    return works
 
 
 def _read_marks(
-    out: Path, scheme: Scheme, files: Sequence[Path], entries: list[Entry]
+    out: Path, scheme: Scheme, files: Sequence[Path], works: list[Work]
 ) -> tuple[marks.Marks, list[str]]:
     entered = marks.Marks(out, scheme)
-    return entered, [entered.take(path, entries) for path in files]
+    return entered, [entered.take(path, works) for path in files]
 
 
 def _default_jobs(limits: Limits) -> int:
@@ -87,16 +85,16 @@ def _default_jobs(limits: Limits) -> int:
     return max(1, min(cores or 1, int(psutil.virtual_memory().available / 1e9 / limits.gigabytes)))
 
 
-def _note_worked_answers(entries: list[Entry], scheme: Scheme) -> None:
+def _note_worked_answers(works: list[Work], scheme: Scheme) -> None:
     worked = {part.id: "".join(part.solution.split()) for part in scheme.parts}
-    for entry in entries:
+    for work in works:
         copied = [
             name
-            for name, answer in entry.answers.items()
+            for name, answer in work.answers.items()
             if len(worked[name]) > 80 and worked[name] in "".join(answer.text.split())
         ]
         if copied:
-            entry.remarks["Word for word the worked answer"] = copied
+            work.remarks["Word for word the worked answer"] = copied
 
 
 def _pictures(master: Master) -> dict[str, str]:
@@ -109,23 +107,23 @@ def _pictures(master: Master) -> dict[str, str]:
 
 
 def _summary(
-    entries: list[Entry], scheme: Scheme, ran: int, pool: pooling.Pool | None, out: Path
+    works: list[Work], scheme: Scheme, ran: int, pool: pooling.Pool | None, out: Path
 ) -> list[str]:
-    graded = sum(entry.status == GRADED for entry in entries)
-    lines = [f"Graded {graded} submission{'s' * (graded != 1)} of {scheme.name}."]
+    graded = sum(work.status == GRADED for work in works)
+    lines = [f"Graded {graded} of {scheme.name}'s submissions."]
     if scheme.checks and ran < graded:
         lines[0] += f" The code of {graded - ran} was unchanged, and was not run again."
     for title, listed in {
-        "Missing": [entry for entry in entries if entry.status == MISSING],
-        "Unreadable": [entry for entry in entries if entry.status == UNREADABLE],
-        "Not on the roster": [entry for entry in entries if not entry.enrolled],
-        "With a note": [e for e in entries if e.status == GRADED and e.all_notes],
+        "Missing": [work for work in works if work.status == MISSING],
+        "Unreadable": [work for work in works if work.status == UNREADABLE],
+        "Not on the roster": [work for work in works if not work.enrolled],
+        "With a note": [e for e in works if e.status == GRADED and e.all_notes],
     }.items():
         if listed:
             lines.append(f"{title} ({len(listed)}): {_listed([e.student.id for e in listed])}")
     if pool:
         lines.append(f"Pooled {len(pool.pairs)} of the class's pairs in class-results.html.")
-    if unmarked := sum(entry.unmarked for entry in entries):
+    if unmarked := sum(work.unmarked for work in works):
         lines.append(
             f"Written answers still to mark: {unmarked}. They count 0 until you mark them on "
             "their pages or in marks.csv, and run this again."

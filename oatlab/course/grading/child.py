@@ -9,19 +9,18 @@ import os
 import sys
 from pathlib import Path
 
-from oatlab.course.attempts import Attempt, describe
-from oatlab.course.trials import Trial, run_trial
+from oatlab.course.attempts import Attempt, Job, describe, run_job
 
 LARGEST_FILE = 100 * 10**6
 
 
 def main(folder: Path) -> None:
-    job = json.loads((folder / "job.json").read_bytes())
+    order = json.loads((folder / "job.json").read_bytes())
     if sys.platform != "win32":
-        _set_backstops(job["cpu_seconds"])
-    for number, fields in enumerate(job["trials"]):
+        _set_backstops(order["cpu_seconds"])
+    for number, fields in enumerate(order["jobs"]):
         try:
-            tried = run_trial(Trial(**fields))
+            tried = run_job(Job(**fields))
         except BaseException as error:
             tried = Attempt(fault=f"Your code raised {describe(error)}")
         partial = folder / "partial"

@@ -85,9 +85,9 @@ def write_autograder(master: Master, course_seed: int | str, limits: Limits, out
             # Beside run_otter.py the kit is on the import path, with no need to install it.
             for source in (folder / "autograder.zip", io.BytesIO(packed_kit())):
                 with zipfile.ZipFile(source) as archive:
-                    for entry in archive.namelist():
-                        before = _FALLBACK.encode() if entry == "run_otter.py" else b""
-                        bundle.writestr(entry, before + archive.read(entry))
+                    for member in archive.namelist():
+                        before = _FALLBACK.encode() if member == "run_otter.py" else b""
+                        bundle.writestr(member, before + archive.read(member))
     return sum(part.points for part in exercises)
 
 

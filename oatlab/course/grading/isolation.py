@@ -1,10 +1,11 @@
-"""Running one submission in a process and a directory of its own, under limits.
+"""Marking code: each submission in a process and a directory of its own, under limits.
 
 This guards against accidents. It is no sandbox: docs/grading.md says what it does not stop.
 """
 
 import contextlib
 import dataclasses
+import hashlib
 import json
 import os
 import signal
@@ -14,14 +15,18 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
+from tqdm import tqdm
 
 import oatlab
-from oatlab.course.attempts import Attempt
-from oatlab.course.trials import Trial
+from oatlab.course.attempts import Attempt, Job
+from oatlab.course.grading.work import GRADED, Work
+from oatlab.course.marking import Mark, Scheme, Submission
+from oatlab.messages import UserError
 
 _POLL = 0.05  # seconds
 _PATIENCE = 10  # times the limit, on the wall clock, however busy the machine is
@@ -38,19 +43,19 @@ class Stopped(Exception):
 
 
 def run_isolated(
-    trials: list[Trial], limits: Limits, stop: threading.Event | None = None
+    jobs: list[Job], limits: Limits, stop: threading.Event | None = None
 ) -> list[Attempt]:
-    """An attempt for each trial. After one that ends the process, the rest get a new one."""
-    attempts = {n: Attempt(fault=trial.fault) for n, trial in enumerate(trials) if trial.fault}
-    while waiting := [n for n in range(len(trials)) if n not in attempts]:
-        with _started([trials[n] for n in waiting], limits) as child:
+    """An attempt for each job. After one that ends the process, the rest get a new one."""
+    attempts = {n: Attempt(fault=job.fault) for n, job in enumerate(jobs) if job.fault}
+    while waiting := [n for n in range(len(jobs)) if n not in attempts]:
+        with _started([jobs[n] for n in waiting], limits) as child:
             for place, number in enumerate(waiting):
                 report = child.folder / f"{place}.json"
                 fault = child.wait_for(report, limits, stop or threading.Event())
                 attempts[number] = Attempt(fault=fault) if fault else _read(report)
                 if fault:
                     break
-    return [attempts[number] for number in range(len(trials))]
+    return [attempts[number] for number in range(len(jobs))]
 
 
 class _Child:
@@ -73,7 +78,9 @@ class _Child:
             if memory > limits.gigabytes * 1e9:
                 return f"Your code was stopped: it took over {limits.gigabytes:g} GB of memory."
             now = time.monotonic()
-            asleep, last = asleep + (now - last) * is_asleep, now
+            if is_asleep:
+                asleep += now - last
+            last = now
             computed = sum(self._computed.values()) - before
             if max(computed, asleep, (now - start) / _PATIENCE) > limits.seconds:
                 return (
@@ -107,15 +114,15 @@ class _Child:
 
 
 @contextlib.contextmanager
-def _started(trials: list[Trial], limits: Limits) -> Iterator[_Child]:
+def _started(jobs: list[Job], limits: Limits) -> Iterator[_Child]:
     with tempfile.TemporaryDirectory(prefix="oatlab-grading-", ignore_cleanup_errors=True) as name:
         folder, home = Path(name), Path(name, "home")
         home.mkdir()
-        job = {
-            "trials": [dataclasses.asdict(trial) for trial in trials],
-            "cpu_seconds": int(limits.seconds * len(trials)) + 10,
+        order = {
+            "jobs": [dataclasses.asdict(job) for job in jobs],
+            "cpu_seconds": int(limits.seconds * len(jobs)) + 10,
         }
-        (folder / "job.json").write_text(json.dumps(job), encoding="ascii")
+        (folder / "job.json").write_text(json.dumps(order), encoding="ascii")
         process = subprocess.Popen(
             [sys.executable, "-m", "oatlab.course.grading.child", name],
             cwd=home,
@@ -160,3 +167,70 @@ def _explain(status: int) -> str:
         return signal.Signals(-status).name
     except ValueError:
         return f"status {status}"
+
+
+def mark_code(
+    works: list[Work], scheme: Scheme, limits: Limits, processes: int, known: dict[str, Mark]
+) -> int:
+    """Fill in each work's `code`, and count the works that had to be run.
+
+    `known` has the marks of earlier runs and gains the new ones, even if this is interrupted.
+    """
+    graded = [work for work in works if work.status == GRADED]
+    checks = {name: _digest(dataclasses.asdict(check)) for name, check in scheme.checks.items()}
+    points = {part.id: part.points for part in scheme.parts}
+    by_student = []
+    for work in graded:
+        own = {}
+        for job in _jobs(work.submission, scheme):
+            terms = checks[job.name], points[job.name], limits, oatlab.__version__
+            own[_digest([work.student.id, job.definitions, job.fault, terms])] = job
+        by_student.append(own)
+    pending = [{key: each for key, each in own.items() if key not in known} for own in by_student]
+    pending = list(filter(None, pending))
+    stop = threading.Event()
+
+    def mark(jobs: dict[str, Job]) -> None:
+        attempts = run_isolated(list(jobs.values()), limits, stop)
+        for (key, job), tried in zip(jobs.items(), attempts, strict=True):
+            judged = scheme.judge(job.name, tried)
+            known[key] = Mark(judged.points, judged.hint.encode(errors="replace").decode())
+
+    with ThreadPoolExecutor(processes) as pool:
+        try:
+            done = as_completed([pool.submit(mark, jobs) for jobs in pending])
+            for future in tqdm(done, "Marking code", len(pending), leave=False, disable=None):
+                future.result()
+        finally:
+            stop.set()
+            pool.shutdown(cancel_futures=True)
+    for work, own in zip(graded, by_student, strict=True):
+        work.code = {job.name: known[key] for key, job in own.items()}
+    return len(pending)
+
+
+def check_limits(solution: Work, scheme: Scheme, limits: Limits, known: dict[str, Mark]) -> None:
+    """If the solution itself fails here, the fault is not the students'."""
+    marks = dict(known)
+    mark_code([solution], scheme, limits, 1, marks)
+    for name, mark in solution.code.items():
+        if mark.hint:
+            raise UserError(
+                f"The solution itself fails {name} here, so nothing was graded. It was told: "
+                f'"{mark.hint}" Raise --time-limit or --memory-limit, or mend the master.'
+            )
+    known.update(marks)
+
+
+def _jobs(submission: Submission, scheme: Scheme) -> list[Job]:
+    jobs = []
+    for name in scheme.checks:
+        try:
+            jobs.append(scheme.job(name, submission))
+        except Exception as error:  # Nothing in one notebook may stop the batch.
+            jobs.append(Job(name, fault=f"Your code could not be read: {error!r:.200}"))
+    return jobs
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:24]

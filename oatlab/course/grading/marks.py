@@ -7,8 +7,8 @@ from pathlib import Path
 
 from oatlab.cells import plain
 from oatlab.course.grading import sheets
-from oatlab.course.grading.entries import Entry
 from oatlab.course.grading.roster import id_key
+from oatlab.course.grading.work import Work
 from oatlab.course.marking import Answer, Scheme
 from oatlab.course.markup import Part
 from oatlab.messages import UserError
@@ -23,28 +23,28 @@ _HEADINGS = {plain(column): column for column in COLUMNS} | {
     **dict.fromkeys(("comments", "feedback"), "comment"),
 }
 
-Row = dict[str, str]  # as typed, with any columns that the instructor has added
+MarkRow = dict[str, str]  # as typed, with any columns that the instructor has added
 
 
-def fingerprint(entry: Entry, part_id: str) -> str:
+def fingerprint(work: Work, part_id: str) -> str:
     """Tells whether a mark was given to this very answer, in this file."""
-    answer = entry.answers.get(part_id, Answer("", ()))
+    answer = work.answers.get(part_id, Answer("", ()))
     content = b"".join([answer.text.encode(), *(figure.data for figure in answer.figures)])
-    file = entry.file.encode()
+    file = work.file.encode()
     return f"x{hashlib.sha256(content).hexdigest()[:8]}-{hashlib.sha256(file).hexdigest()[:8]}"
 
 
 class Marks:
     def __init__(self, out: Path, scheme: Scheme) -> None:
         self.path, self.parts = out / FILE, {part.id: part for part in scheme.parts}
-        self.rows: dict[tuple[str, str], Row] = {}  # by question and student
+        self.rows: dict[tuple[str, str], MarkRow] = {}  # by question and student
         self.columns, self.separator = list(COLUMNS), ","
         if self.path.exists():
             self.rows, self.columns, self.separator = self._read(self.path)
 
-    def take(self, path: Path, entries: list[Entry]) -> str:
+    def take(self, path: Path, works: list[Work]) -> str:
         """Add the marks of another file, such as a page's download. Returns what was done."""
-        students = {id_key(entry.student.id) for entry in entries}
+        students = {id_key(work.student.id) for work in works}
         rows = {key: row for key, row in self._read(path)[0].items() if _is_filled(row)}
         replaced = []
         for key, row in rows.items():
@@ -61,19 +61,19 @@ class Marks:
                 old["answer"] = row["answer"]
             if row["mark"] and row["answer"]:  # from a page, where a comment may be cleared
                 old["comment"] = row["comment"]
-        report = f"Took {len(rows)} row{'s' * (len(rows) != 1)} from {path.name}."
+        report = f"Rows taken from {path.name}: {len(rows)}."
         return report + (f" Replaced {'; '.join(replaced)}." if replaced else "")
 
-    def merge(self, entries: list[Entry]) -> None:
-        """Give the entries their marks, and every answer a row."""
-        self._follow_renamed(entries)
+    def merge(self, works: list[Work]) -> None:
+        """Give the works their marks, and every answer a row."""
+        self._follow_renamed(works)
         old, self.rows = self.rows, {}
         for part in self.parts.values():
-            for entry in entries:
-                key = part.id, id_key(entry.student.id)
+            for work in works:
+                key = part.id, id_key(work.student.id)
                 row = old.pop(key, None) or dict.fromkeys(COLUMNS, "")
-                if part.id in entry.answers or _is_filled(row):
-                    self.rows[key] = _apply(row, entry, part)
+                if part.id in work.answers or _is_filled(row):
+                    self.rows[key] = _apply(row, work, part)
         self.rows |= {key: row | {"note": ORPHAN} for key, row in old.items() if _is_filled(row)}
 
     def noted(self, note: str) -> list[str]:
@@ -85,27 +85,27 @@ class Marks:
         cells = [[row.get(column, "") for column in self.columns] for row in rows]
         sheets.write(self.path, [self.columns, *cells], self.separator)
 
-    def _follow_renamed(self, entries: list[Entry]) -> None:
+    def _follow_renamed(self, works: list[Work]) -> None:
         """Giving a roster changes the ids. A mark stays with the answer that it was given to."""
-        students = {id_key(entry.student.id) for entry in entries}
+        students = {id_key(work.student.id) for work in works}
         strays = [key for key, row in self.rows.items() if key[1] not in students and row["answer"]]
         for question, student in strays:
             row = self.rows[question, student]
-            for entry in entries:
-                key = question, id_key(entry.student.id)
+            for work in works:
+                key = question, id_key(work.student.id)
                 is_free = key not in self.rows or not _is_filled(self.rows[key])
-                if is_free and row["answer"] == fingerprint(entry, question):
+                if is_free and row["answer"] == fingerprint(work, question):
                     self.rows[key] = self.rows.pop((question, student))
                     break
 
-    def _read(self, path: Path) -> tuple[dict[tuple[str, str], Row], list[str], str]:
+    def _read(self, path: Path) -> tuple[dict[tuple[str, str], MarkRow], list[str], str]:
         expected = 'columns headed "question", "student" and "mark"'
         sheet = sheets.read(path, _HEADINGS.__contains__, expected)
         columns = _columns(sheet)
         if not {"question", "student", "mark"} <= set(columns):
             raise UserError(f"{path} needs {expected}.")
         questions = {plain(name): name for name in self.parts}
-        rows: dict[tuple[str, str], Row] = {}
+        rows: dict[tuple[str, str], MarkRow] = {}
         for line, cells in sheet.rows.items():
             row = dict.fromkeys(COLUMNS, "") | dict(zip(columns, cells, strict=False))
             question = row["question"]
@@ -144,16 +144,16 @@ def _columns(sheet: sheets.Sheet) -> list[str]:
     return columns
 
 
-def _apply(row: Row, entry: Entry, part: Part) -> Row:
-    answer = fingerprint(entry, part.id) if part.kind == "written" else ""
+def _apply(row: MarkRow, work: Work, part: Part) -> MarkRow:
+    answer = fingerprint(work, part.id) if part.kind == "written" else ""
     changed = row["mark"] and row["answer"][:9] not in ("", answer[:9])
     if changed:
-        entry.remarks.setdefault("Changed since it was marked", []).append(part.id)
-    entry.entered[part.id] = _points(row["mark"], part), row["comment"]
+        work.remarks.setdefault("Changed since it was marked", []).append(part.id)
+    work.entered[part.id] = _points(row["mark"], part), row["comment"]
     return row | {
         "question": part.id,
-        "student": entry.student.id,
-        "name": entry.student.name,
+        "student": work.student.id,
+        "name": work.student.name,
         "out of": sheets.number(part.points),
         "note": CHANGED if changed else "",
         "answer": row["answer"] if changed else answer,
@@ -177,6 +177,6 @@ def _number(text: str) -> float | None:
     return float(text) if re.fullmatch(r"\+?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", text) else None
 
 
-def _is_filled(row: Row) -> bool:
+def _is_filled(row: MarkRow) -> bool:
     ours = set(COLUMNS) - {"mark", "comment"}
     return any(cell for column, cell in row.items() if column not in ours)

@@ -12,11 +12,10 @@ from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_notebook
 from otter.plugins import AbstractOtterPlugin
 
-from oatlab.course.grading.code_marks import mark_code
-from oatlab.course.grading.entries import GRADED, Entry, handout_notice
 from oatlab.course.grading.gradescope import VERSION
-from oatlab.course.grading.isolation import Limits
+from oatlab.course.grading.isolation import Limits, mark_code
 from oatlab.course.grading.roster import Student
+from oatlab.course.grading.work import GRADED, Work, handout_notice
 from oatlab.course.marking import Submission, marking_scheme
 from oatlab.course.masters import find_master
 from oatlab.messages import UserError
@@ -31,10 +30,10 @@ class Marking(AbstractOtterPlugin):
             path = Path(folder, f"{settings['name']}.ipynb")
             path.write_text(settings["master"], encoding="utf-8")
             scheme = marking_scheme(find_master(path), settings["course_seed"])
-        entry = Entry(Student(""), GRADED, submission=Submission(submission))
-        mark_code([entry], scheme, Limits(*settings["limits"]), 1, {})
-        self.notice = handout_notice(entry.submission, scheme)
-        hints = {name: mark.hint for name, mark in entry.code.items()}
+        work = Work(Student(""), GRADED, submission=Submission(submission))
+        mark_code([work], scheme, Limits(*settings["limits"]), 1, {})
+        self.notice = handout_notice(work.submission, scheme)
+        hints = {name: mark.hint for name, mark in work.code.items()}
         return new_notebook(cells=[new_code_cell(f"HINTS = {hints!r}")])
 
     def after_grading(self, results: Any) -> None:

@@ -30,17 +30,17 @@ class Owner(NamedTuple):
     hints: tuple[str, ...] = ()  # further text in which a roster's id or name may stand
 
 
-class Claim(NamedTuple):
+class OwnedFile(NamedTuple):
     upload: Upload
     owner: Owner
     attempt: int = 0  # higher is later
     late: bool = False
 
 
-def claims(files: list[Upload], is_enrolled: Callable[[str], bool]) -> list[Claim]:
-    """A claim for each file and each of its owners. A file that is nobody's has none."""
+def find_owners(files: list[Upload], is_enrolled: Callable[[str], bool]) -> list[OwnedFile]:
+    """Each file once for each of its owners. A file that is nobody's is left out."""
     submitters, attempts = _gradescope(files), _blackboard(files)
-    found: list[Claim] = []
+    found: list[OwnedFile] = []
     plain = []
     for file in files:
         named = (_by_lms(file, part, submitters, attempts) for part in file.path)
@@ -55,22 +55,22 @@ def claims(files: list[Upload], is_enrolled: Callable[[str], bool]) -> list[Clai
         places[place[-1]].add(place)
     for file, place in by_path:
         id_ = place[-1] if len(places[place[-1]]) == 1 else "/".join(place)
-        found.append(Claim(file, Owner(id_, hints=tuple(map(_stem, file.path)))))
+        found.append(OwnedFile(file, Owner(id_, hints=tuple(map(_stem, file.path)))))
     return found
 
 
 def _by_lms(
     file: Upload, part: str, submitters: dict[str, list[Owner]], attempts: dict[str, Owner]
-) -> list[Claim]:
+) -> list[OwnedFile]:
     if part in submitters:
-        return [Claim(file, owner) for owner in submitters[part]]
+        return [OwnedFile(file, owner) for owner in submitters[part]]
     if match := _MOODLE.fullmatch(part):
-        return [Claim(file, Owner(match["id"], match["name"].replace("_", " ")))]
+        return [OwnedFile(file, Owner(match["id"], match["name"].replace("_", " ")))]
     if match := _BLACKBOARD.fullmatch(part):
-        return [Claim(file, attempts[match["who"]], int(match["time"].replace("-", "")))]
+        return [OwnedFile(file, attempts[match["who"]], int(match["time"].replace("-", "")))]
     if match := _CANVAS.fullmatch(part):
         owner = Owner(match["id"], match["name"])
-        return [Claim(file, owner, int(match["file"]), bool(match["late"]))]
+        return [OwnedFile(file, owner, int(match["file"]), bool(match["late"]))]
     return []
 
 
@@ -83,14 +83,14 @@ def _gradescope(files: list[Upload]) -> dict[str, list[Owner]]:
             continue
         with contextlib.suppress(yaml.YAMLError, AttributeError, KeyError, TypeError):
             # BaseLoader makes nothing but text, so that an id such as 007 keeps its zeros.
-            for folder, entry in yaml.load(file.data, yaml.BaseLoader).items():
+            for folder, about in yaml.load(file.data, yaml.BaseLoader).items():
                 submitters[folder] = [
                     Owner(
                         person.get(":sid") or person.get(":email") or folder,
                         person.get(":name", ""),
                         person.get(":email", ""),
                     )
-                    for person in entry[":submitters"]
+                    for person in about[":submitters"]
                 ]
     return submitters
 
@@ -114,7 +114,7 @@ def _by_path(
 ) -> Iterator[tuple[Upload, tuple[str, ...]]]:
     """Each file, with the path of the file or folder that is named after its owner."""
     everyones = sum(file.is_notebook for file in files)
-    for name, inside in _entries(files, depth).items():
+    for name, inside in _children(files, depth).items():
         if all(len(file.path) == depth + 1 for file in inside):
             if not (_may_be_work(inside[0]) or is_enrolled(_stem(name))):
                 continue
@@ -137,17 +137,17 @@ def _by_path(
 def _people(files: list[Upload], depth: int) -> set[str]:
     """The names below a folder that could be students'. One student's folder has one at most."""
     people = set()
-    for name, inside in _entries(list(filter(_may_be_work, files)), depth).items():
+    for name, inside in _children(list(filter(_may_be_work, files)), depth).items():
         below = _people([file for file in inside if len(file.path) > depth + 1], depth + 1)
         people |= {_stem(name)} if _names_someone(name) and len(below) < 2 else below
     return people
 
 
-def _entries(files: list[Upload], depth: int) -> dict[str, list[Upload]]:
-    entries = defaultdict(list)
+def _children(files: list[Upload], depth: int) -> dict[str, list[Upload]]:
+    children = defaultdict(list)
     for file in files:
-        entries[file.path[depth]].append(file)
-    return entries
+        children[file.path[depth]].append(file)
+    return children
 
 
 def _may_be_work(file: Upload) -> bool:

@@ -13,9 +13,9 @@ import jinja2
 from markupsafe import Markup
 
 from oatlab.course.grading import marks, sheets
-from oatlab.course.grading.entries import MISSING, Entry
 from oatlab.course.grading.pooling import Pool
 from oatlab.course.grading.rendering import to_html
+from oatlab.course.grading.work import MISSING, Work
 from oatlab.course.marking import Answer, Scheme
 from oatlab.files import write_text
 
@@ -29,23 +29,23 @@ _EMBEDDED = re.compile(
 _RESERVED = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)  # on Windows
 
 
-def feedback_names(entries: list[Entry]) -> dict[str, str]:
+def feedback_names(works: list[Work]) -> dict[str, str]:
     """A file for each student that has anything to read, which every system can tell apart."""
     names = {}
     taken: set[str] = set()
-    for entry in entries:
-        id_ = entry.student.id
+    for work in works:
+        id_ = work.student.id
         stem = re.sub(r"[^\w@-]+", "_", id_)[:50].strip("_-")
         if stem != id_ or stem.casefold() in taken or _RESERVED.fullmatch(stem):
             stem += "_" + hashlib.sha256(id_.encode()).hexdigest()[:6]
         taken.add(stem.casefold())
-        if entry.status != MISSING or entry.entered:
+        if work.status != MISSING or work.entered:
             names[id_] = f"feedback/{stem}.html"
     return names
 
 
 def write_pages(
-    out: Path, entries: list[Entry], scheme: Scheme, pool: Pool | None, pictures: dict[str, str]
+    out: Path, works: list[Work], scheme: Scheme, pool: Pool | None, pictures: dict[str, str]
 ) -> list[str]:
     """Write them all, and return their names. `pictures` are the master's attachments."""
     loader = jinja2.FileSystemLoader(_TEMPLATES)
@@ -59,13 +59,13 @@ def write_pages(
         "picture": _picture,
     }
     script = (_TEMPLATES / "marking.js").read_text(encoding="utf-8")
-    feedback = feedback_names(entries)
+    feedback = feedback_names(works)
     shared = {
         "scheme": scheme,
-        "entries": entries,
+        "works": works,
         "feedback": feedback,
         "out_of": sum(part.points for part in scheme.parts),
-        "answered": {p.id: [e for e in entries if p.id in e.answers] for p in scheme.parts},
+        "answered": {p.id: [e for e in works if p.id in e.answers] for p in scheme.parts},
         "pool": pool,
         "table": pool.table() if pool else [],
         "fingerprint": marks.fingerprint,
@@ -84,9 +84,9 @@ def write_pages(
     for part in scheme.parts:
         if part.kind == "written":
             write(f"questions/{part.id}.html", "question.html", part=part)
-    for entry in entries:
-        if entry.student.id in feedback:
-            write(feedback[entry.student.id], "feedback.html", entry=entry)
+    for work in works:
+        if work.student.id in feedback:
+            write(feedback[work.student.id], "feedback.html", work=work)
     if pool:
         write("class-results.html", "class-results.html", histogram=pool.picture())
     return written

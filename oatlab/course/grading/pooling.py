@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from oatlab.course.grading import sheets
-from oatlab.course.grading.entries import GRADED, Entry
-from oatlab.course.results import CHECKPOINTS, METRICS, ROWS, PairResult, read_result
+from oatlab.course.grading.work import GRADED, Work
+from oatlab.course.pairs import CHECKPOINTS, METRICS, ROWS, PairResult, read_result
 from oatlab.messages import UserError
 
 VERSION = 1
@@ -16,7 +16,7 @@ FILE = "class-results.csv"
 SCALE = "class"
 
 
-class Line(NamedTuple):
+class PooledRow(NamedTuple):
     """A row of the class's table, in percent."""
 
     checkpoint: str
@@ -31,7 +31,7 @@ class Line(NamedTuple):
 class Pool:
     pairs: dict[str, PairResult]  # by student, each with a seed of its own
 
-    def table(self) -> list[Line]:
+    def table(self) -> list[PooledRow]:
         # This loads torch, which the other assignments' grading can do without.
         from oatlab.experiments.comparison import mean_and_spread, paired_difference
 
@@ -44,7 +44,7 @@ class Pool:
             means = mean_and_spread(baseline), mean_and_spread(oat)
             ahead = sum(ours > theirs for ours, theirs in zip(oat, baseline, strict=True))
             gain = str(paired_difference(oat, baseline))
-            lines.append(Line(checkpoint, metric, *means, gain, ahead))
+            lines.append(PooledRow(checkpoint, metric, *means, gain, ahead))
         return lines
 
     def picture(self) -> bytes:
@@ -77,31 +77,31 @@ class Pool:
         sheets.write(out / FILE, rows)
 
 
-def pool_results(entries: list[Entry]) -> Pool | None:
-    """The class's results, if it has printed any. An entry that is left out is told why."""
+def pool_results(works: list[Work]) -> Pool | None:
+    """The class's results, if it has printed any. A student who is left out is told why."""
     found, silent = [], []
-    for entry in entries:
+    for work in works:
         try:
-            if pair := read_result({"cells": entry.submission.cells}):
-                found.append((entry, pair))
-            elif entry.status == GRADED:
-                silent.append(entry)
+            if pair := read_result({"cells": work.submission.cells}):
+                found.append((work, pair))
+            elif work.status == GRADED:
+                silent.append(work)
         except UserError as error:
-            entry.notices.append(f"Not pooled. {error!s:.300}".encode(errors="replace").decode())
+            work.notices.append(f"Not pooled. {error!s:.300}".encode(errors="replace").decode())
     pairs: dict[str, PairResult] = {}
-    for entry, pair in found:
+    for work, pair in found:
         # A copy would count twice, and make the interval too narrow.
         twins = [
             other.student.id
             for other, theirs in found
-            if other is not entry and (theirs.seed == pair.seed or theirs.accuracy == pair.accuracy)
+            if other is not work and (theirs.seed == pair.seed or theirs.accuracy == pair.accuracy)
         ]
         if twins:
-            entry.notes.append(f"Same seed or accuracies as {', '.join(twins[:3])}; pooled once.")
+            work.notes.append(f"Same seed or accuracies as {', '.join(twins[:3])}; pooled once.")
         if pair.scale != SCALE:
-            entry.notices.append(f"Not pooled: the pair was not trained at {SCALE} scale.")
+            work.notices.append(f"Not pooled: the pair was not trained at {SCALE} scale.")
         elif not pairs.keys() & twins:
-            pairs[entry.student.id] = pair
-    for entry in silent if pairs else []:
-        entry.notices.append("Not pooled: the notebook was saved without its 'oatlab-result' line.")
+            pairs[work.student.id] = pair
+    for work in silent if pairs else []:
+        work.notices.append("Not pooled: the notebook was saved without its 'oatlab-result' line.")
     return Pool(pairs) if pairs else None

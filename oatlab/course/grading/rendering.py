@@ -1,14 +1,14 @@
 """Markdown with maths, as HTML in which nothing that a student wrote can act."""
 
+import contextlib
 import html
 import re
 from collections.abc import Mapping
 from typing import Any
-from xml.etree.ElementTree import Element
 
 import mistune
-from latex2mathml.converter import convert_to_element
 from markupsafe import Markup
+from math_core import LatexError, LatexToMathML
 
 PICTURE = re.compile(r"data:image/(png|jpeg|gif|webp|svg\+xml);base64,[A-Za-z0-9+/=]+")
 _CODE_OR_MATHS = re.compile(
@@ -19,10 +19,7 @@ _CODE_OR_MATHS = re.compile(
     re.DOTALL,
 )
 _SLOT = re.compile("\ue000(\\d+)\ue001")
-_MATHML_ATTRIBUTES = {
-    *("display", "displaystyle", "scriptlevel", "mathvariant", "stretchy", "fence", "form"),
-    *("accent", "columnalign", "linethickness", "minsize", "maxsize", "movablelimits", "width"),
-}
+_MATHML = LatexToMathML(macros={"mbox": r"\text{#1}"}, allow_unreliable_rendering=True)
 
 
 def to_html(text: str, attachments: Mapping[str, str] | None = None) -> Markup:
@@ -67,24 +64,15 @@ class _Renderer(mistune.HTMLRenderer):
 
 
 def _typeset(formula: re.Match[str]) -> str:
+    """MathML, or the formula as typed if the library cannot set it."""
     inline = formula["inline"] or formula["parenthesised"]
     tex = inline or formula["block"] or formula["bracketed"] or formula["environment"]
-    tex = re.sub(r"\{(aligned|align|eqnarray\*?|gather(ed|\*)?)\}", "{align*}", tex)
-    tex = re.sub(r"\\(begin|end)\{equation\*?\}", "", tex)
-    try:
-        if re.search(r"\\(def|(re)?newcommand|newenvironment)", tex):
-            raise ValueError("a macro may expand without end")
-        return _mathml(convert_to_element(tex, display="inline" if inline else "block"))
-    except Exception:  # bad TeX
-        return f"<code>{html.escape(formula[0])}</code>"
-
-
-def _mathml(element: Element) -> str:
-    """latex2mathml's own output leaves the < in \\text{<b>} as it is, so it is not used."""
-    attributes = "".join(
-        f' {name}="{html.escape(value)}"'
-        for name, value in element.items()
-        if name in _MATHML_ATTRIBUTES
-    )
-    inside = html.escape(html.unescape(element.text or "")) + "".join(map(_mathml, element))
-    return f"<{element.tag}{attributes}>{inside}</{element.tag}>"
+    # Jupyter takes these too, and the library has other names for them.
+    tex = re.sub(r"\{(split|eqnarray\*?)\}", "{aligned}", tex)
+    if r"\tag" in tex and not re.search(r"\\begin\{(align|equation|gather)\*?\}", tex):
+        tex = rf"\begin{{equation*}}{tex}\end{{equation*}}"
+    # Deep nesting, typed or made by a macro, would overflow the library's stack.
+    if len(tex) < 2000 and tex.count("{") < 200 and not re.search(r"\\g?def|command", tex):
+        with contextlib.suppress(LatexError):
+            return _MATHML.convert_with_local_state(tex, displaystyle=not inline)
+    return f"<code>{html.escape(formula[0])}</code>"

@@ -10,8 +10,8 @@ from browser.jupyter_driver import wait_until
 from classroom import SEED, SHIFT, as_bytes, gradebook, hand_in, work
 
 from oatlab.cli import main
+from oatlab.course.attempts import Job
 from oatlab.course.grading.isolation import Limits, Stopped, run_isolated
-from oatlab.course.trials import Trial
 
 # What a student wrote as `scale`, and what they must be told. Their `shift` is right.
 FAULTS = {
@@ -97,8 +97,8 @@ def test_limits_that_the_solution_fails_grade_nobody(grade, tiny_master, tmp_pat
     assert not (tmp_path / "out").exists()
 
 
-def trial(body):
-    return Trial("f", [f"import os, subprocess, sys\ndef f():\n    {body}"], [{}])
+def job(body):
+    return Job("f", [f"import os, subprocess, sys\ndef f():\n    {body}"], [{}])
 
 
 def test_code_runs_in_an_empty_directory_without_the_instructors_variables(tmp_path, monkeypatch):
@@ -106,14 +106,14 @@ def test_code_runs_in_an_empty_directory_without_the_instructors_variables(tmp_p
     monkeypatch.setenv("COURSE_SECRET", "1")
     body = "n = len(os.listdir()); open('x', 'w').close(); return n, 'COURSE_SECRET' in os.environ"
     for _ in range(2):
-        (tried,) = run_isolated([trial(body)], Limits())
+        (tried,) = run_isolated([job(body)], Limits())
         assert tried.observations == [{"value 1": 0, "value 2": 0}]
     assert not os.listdir(tmp_path)
 
 
 def test_a_process_that_the_code_started_ends_with_it():
     body = "return subprocess.Popen([sys.executable, '-Sc', 'import time; time.sleep(60)']).pid"
-    (tried,) = run_isolated([trial(body)], Limits())
+    (tried,) = run_isolated([job(body)], Limits())
     pid = int(tried.observations[0]["the result"])
     with contextlib.suppress(psutil.NoSuchProcess):
         wait_until(lambda: psutil.Process(pid).status() == "zombie", "its end", 10)
@@ -123,7 +123,7 @@ def test_an_interrupt_leaves_no_process_running():
     before, stop = psutil.Process().children(), threading.Event()
     threading.Timer(0.3, stop.set).start()
     with pytest.raises(Stopped):
-        run_isolated([trial("while True: pass")], Limits(), stop)
+        run_isolated([job("while True: pass")], Limits(), stop)
     assert set(psutil.Process().children()) <= set(before)
 
 

@@ -34,6 +34,22 @@ def test_formulas_are_typeset_and_code_is_not():
     assert page.count("<math") == 2 and "<em>" not in page and "<code>$x$</code>" in page
 
 
+@pytest.mark.parametrize(
+    "tex, shown",
+    [
+        (r"$\arg\max_x f$", "<mi>arg</mi>"),
+        (r"$$x \tag{7}$$", "<mtext>(7)</mtext>"),
+        (r"$\cancel{x}$", "updiagonalstrike"),
+        (r"$$\begin{split}a &= b\end{split}$$", "<mtable"),
+        (r"$\mbox{if } x$", "<mtext>if"),
+        ("$" + "{" * 50_000 + "$", "<code>"),
+    ],
+    ids=range(6),
+)
+def test_formulas_that_jupyter_sets(tex, shown):
+    assert shown in to_html(tex)
+
+
 def test_marking_on_the_page(grade, tiny_master, tmp_path):
     chromium = find_chromium() or pytest.skip("needs Chromium")
     drawn = new_output("display_data", {"image/png": png("blue")})

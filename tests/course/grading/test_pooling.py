@@ -2,7 +2,7 @@ import numpy as np
 from classroom import gradebook, hand_in, printing, table, unsolved
 from scipy import stats
 
-from oatlab.course.results import PairResult, student_seed
+from oatlab.course.pairs import PairResult, student_seed
 
 
 def pair(student, baseline, oat, scale="class"):

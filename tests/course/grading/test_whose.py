@@ -4,8 +4,8 @@ import pytest
 from classroom import as_bytes, gradebook, hand_in, unsolved, zipped
 
 from oatlab import UserError
-from oatlab.course.grading.entries import gather
 from oatlab.course.grading.roster import Roster, read_roster
+from oatlab.course.grading.work import gather
 
 ROSTER = """\
 id,name,email

@@ -1,21 +1,28 @@
-"""One entry for each student: who they are, and which of their files is marked."""
+"""Each student's work: who they are, and which of their files is marked."""
 
+import json
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from oatlab.course.grading.owners import Claim, Owner, claims
-from oatlab.course.grading.reading import read_cells
+from oatlab.course.grading.owners import OwnedFile, Owner, find_owners
 from oatlab.course.grading.roster import Roster, Student, id_key
 from oatlab.course.grading.uploads import uploads
 from oatlab.course.marking import Answer, Mark, Scheme, Submission
+from oatlab.files import decode
 from oatlab.messages import UserError
 
 GRADED, UNREADABLE, MISSING = "graded", "unreadable", "missing"
+_CELL = re.compile(r'\{\s*"(?:attachments|cell_type|execution_count|id|metadata|source)"\s*:')
+_SURROGATE = re.compile("[\ud800-\udfff]")  # JSON admits half a character, and UTF-8 does not
+_KIT = re.compile(r"^KIT = ['\"][\w+/=]{1000,}['\"]$", re.MULTILINE)  # most of a handout's size
+_MOST_TRIES = 5000
 
 
 @dataclass
-class Entry:
+class Work:
     student: Student
     status: str = MISSING
     file: str = ""
@@ -49,62 +56,65 @@ class Entry:
         return sum(self.points(part_id) is None for part_id in self.answers)
 
 
-def gather(source: Path, out: Path, roster: Roster, scheme: Scheme) -> list[Entry]:
+def gather(source: Path, out: Path, roster: Roster, scheme: Scheme) -> list[Work]:
     """The roster's students in its order, then everyone else who handed something in."""
-    found = claims(list(uploads(source, skip=out)), roster.knows)
-    if not any(claim.upload.is_notebook for claim in found):
+    found = find_owners(list(uploads(source, skip=out)), roster.knows)
+    if not any(file.upload.is_notebook for file in found):
         raise UserError(
             f"{source} holds no notebook (.ipynb). Name the submissions' folder or zip."
         )
-    students = _identify(list(dict.fromkeys(claim.owner for claim in found)), roster)
-    files: dict[Student, list[Claim]] = {student: [] for student in roster.students}
-    for claim in found:
-        files.setdefault(students[claim.owner], []).append(claim)
-    entries = [make_entry(student, own, scheme) for student, own in files.items()]
-    for entry in entries[len(roster.students) :] if roster.students else []:
-        entry.enrolled = False
-        entry.notes.append("Not on the roster.")
-    _check_handouts(entries, scheme)
-    return entries
+    students = _identify(list(dict.fromkeys(file.owner for file in found)), roster)
+    files: dict[Student, list[OwnedFile]] = {student: [] for student in roster.students}
+    for file in found:
+        files.setdefault(students[file.owner], []).append(file)
+    works = [make_work(student, own, scheme) for student, own in files.items()]
+    for work in works[len(roster.students) :] if roster.students else []:
+        work.enrolled = False
+        work.notes.append("Not on the roster.")
+    _check_handouts(works, scheme)
+    return works
 
 
-def make_entry(student: Student, own: list[Claim], scheme: Scheme) -> Entry:
+def make_work(student: Student, own: list[OwnedFile], scheme: Scheme) -> Work:
     if not own:
-        return Entry(student)
-    notebooks = [claim for claim in own if claim.upload.is_notebook and not claim.upload.fault]
+        return Work(student)
+    notebooks = [file for file in own if file.upload.is_notebook and not file.upload.fault]
     if not notebooks:
-        upload = max((claim.upload for claim in own), key=lambda upload: bool(upload.fault))
+        upload = max((file.upload for file in own), key=lambda upload: bool(upload.fault))
         fault = f"could not be read ({upload.fault})" if upload.fault else "is not a notebook"
-        return Entry(student, UNREADABLE, upload.label, notices=[f"{upload.path[-1]} {fault}."])
+        return Work(student, UNREADABLE, upload.label, notices=[f"{upload.path[-1]} {fault}."])
     options = []
-    for claim in notebooks:
-        cells, fault = read_cells(claim.upload.data)
-        entry = Entry(student, GRADED if cells else UNREADABLE, claim.upload.label)
-        entry.submission = Submission({"cells": cells})
-        entry.notices += [f"{claim.upload.path[-1]} {fault}."] * bool(fault)
-        entry.notes += ["Late."] * claim.late
+    for file in notebooks:
+        cells, fault = read_cells(file.upload.data)
+        work = Work(student, GRADED if cells else UNREADABLE, file.upload.label)
+        work.submission = Submission({"cells": cells})
+        if fault:
+            work.notices.append(f"{file.upload.path[-1]} {fault}.")
+        if file.late:
+            work.notes.append("Late.")
         for part in scheme.parts:
             if part.kind == "written":
-                answer = scheme.answer(part.id, entry.submission)
+                answer = scheme.answer(part.id, work.submission)
                 if answer.text or answer.figures:
-                    entry.answers[part.id] = answer
-        rank = _rank(entry, claim, scheme) if len(notebooks) > 1 else ()
-        options.append((rank, entry))
+                    work.answers[part.id] = answer
+        rank = _rank(work, file, scheme) if len(notebooks) > 1 else ()
+        options.append((rank, work))
     chosen = max(options, key=lambda option: option[0])[1]
-    if others := [entry.file for _, entry in options if entry is not chosen]:
+    if others := [work.file for _, work in options if work is not chosen]:
         chosen.notes.append(f"Also handed in, and not marked: {', '.join(others)}.")
     return chosen
 
 
-def _rank(entry: Entry, claim: Claim, scheme: Scheme) -> tuple[float, ...]:
+def _rank(work: Work, file: OwnedFile, scheme: Scheme) -> tuple[float, ...]:
     """The latest notebook that has work on this assignment in it comes first."""
     written = {
-        name for each in entry.submission.statements() if not each.is_stub for name in each.binds
+        name for each in work.submission.statements() if not each.is_stub for name in each.binds
     }
-    work = sum(part.id in written for part in scheme.parts)
-    work += sum(bool(answer.text) for answer in entry.answers.values())
-    is_ours = (entry.submission.handout or [scheme.name])[0] == scheme.name
-    return is_ours and work > 0, entry.status == GRADED, claim.attempt, work, claim.upload.modified
+    parts_done = sum(part.id in written for part in scheme.parts)
+    parts_done += sum(bool(answer.text) for answer in work.answers.values())
+    is_ours = (work.submission.handout or [scheme.name])[0] == scheme.name
+    has_work = is_ours and parts_done > 0
+    return has_work, work.status == GRADED, file.attempt, parts_done, file.upload.modified
 
 
 def _identify(owners: list[Owner], roster: Roster) -> dict[Owner, Student]:
@@ -112,7 +122,8 @@ def _identify(owners: list[Owner], roster: Roster) -> dict[Owner, Student]:
     # Two accounts of an LMS are two people, even if the roster has only one of that name.
     accounts: dict[Student, list[Owner]] = defaultdict(list)
     for owner, student in students.items():
-        accounts[student] += [owner] * bool(owner.name)
+        if owner.name:
+            accounts[student].append(owner)
     for namesakes in accounts.values():
         for owner in namesakes if len({each.id for each in namesakes}) > 1 else []:
             if not roster.knows(owner.id) and not roster.knows(owner.email):
@@ -129,9 +140,9 @@ def _identify(owners: list[Owner], roster: Roster) -> dict[Owner, Student]:
     return {owner: students.get(owner) or strangers[owner.id, owner.name] for owner in owners}
 
 
-def _check_handouts(entries: list[Entry], scheme: Scheme) -> None:
+def _check_handouts(works: list[Work], scheme: Scheme) -> None:
     """If most of the class has another handout, the mistake is in the command."""
-    handouts = Counter(filter(None, (entry.submission.handout for entry in entries)))
+    handouts = Counter(filter(None, (work.submission.handout for work in works)))
     ours, count = (scheme.name, scheme.stamp), handouts.total()
     if 2 * handouts[ours] < count:
         (name, _), most = next(each for each in handouts.most_common() if each[0] != ours)
@@ -145,9 +156,9 @@ def _check_handouts(entries: list[Entry], scheme: Scheme) -> None:
             "wrong. Give the same --course-seed as you gave `oatlab handout`, and the master as it "
             "was then."
         )
-    for entry in entries:
-        if notice := handout_notice(entry.submission, scheme):
-            entry.notices.append(notice)
+    for work in works:
+        if notice := handout_notice(work.submission, scheme):
+            work.notices.append(notice)
 
 
 def handout_notice(submission: Submission, scheme: Scheme) -> str:
@@ -157,3 +168,44 @@ def handout_notice(submission: Submission, scheme: Scheme) -> str:
     if stamp != scheme.stamp:
         return "This notebook began as another course's handout. It was marked against this one's."
     return ""
+
+
+def read_cells(data: bytes) -> tuple[list[Any], str]:
+    """The notebook's cells, and what is wrong with the file, if anything."""
+    text = decode(data, "", [])
+    try:
+        cells = json.loads(text, strict=False, object_hook=_mended)["cells"]
+        if isinstance(cells, list) and cells:
+            return cells, ""
+    except (ValueError, TypeError, KeyError, RecursionError):
+        pass
+    if cells := _whole_cells(text):
+        return cells, f"is damaged or cut short, so only its {len(cells)} whole cells were marked"
+    if not text.strip():
+        return [], "is empty"
+    kind = "a PDF" if text.startswith("%PDF") else "a web page" if text.lstrip()[0] == "<" else ""
+    return [], f"is {kind}, not a notebook" if kind else "is not a notebook with cells in it"
+
+
+def _whole_cells(text: str) -> list[Any]:
+    decoder, cells, position = json.JSONDecoder(strict=False, object_hook=_mended), [], 0
+    for _ in range(_MOST_TRIES):
+        if not (start := _CELL.search(text, position)):
+            break
+        position = start.end()
+        try:
+            cell, end = decoder.raw_decode(text, start.start())
+        except (ValueError, RecursionError):
+            continue
+        if "cell_type" in cell:
+            cells.append(cell)
+            position = end
+    return cells
+
+
+def _mended(fields: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(source := fields.get("source"), str | list):
+        lines = [source] if isinstance(source, str) else source
+        text = "".join(line for line in lines if isinstance(line, str))
+        fields["source"] = _SURROGATE.sub("\ufffd", _KIT.sub("", text))
+    return fields
