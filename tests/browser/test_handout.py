@@ -19,7 +19,7 @@ REPORT = "import json; print(json.dumps([run.history['alpha'], oatlab.__file__])
 
 def two_minute_check():
     page = (ROOT / "docs/instructors.md").read_text(encoding="utf-8")
-    return re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
+    return re.search(r"## A two-minute check.*?```python\n(.*?)```", page, re.DOTALL)[1]
 
 
 def test_its_slider_acts_it_resumes_after_a_disconnect_and_it_installs_nothing(

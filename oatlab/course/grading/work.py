@@ -11,7 +11,6 @@ from oatlab.course.grading.owners import OwnedFile, Owner, find_owners
 from oatlab.course.grading.roster import Roster, Student, id_key
 from oatlab.course.grading.uploads import uploads
 from oatlab.course.marking import Answer, Mark, Scheme, Submission
-from oatlab.files import decode
 from oatlab.messages import UserError
 
 GRADED, UNREADABLE, MISSING = "graded", "unreadable", "missing"
@@ -172,7 +171,7 @@ def handout_notice(submission: Submission, scheme: Scheme) -> str:
 
 def read_cells(data: bytes) -> tuple[list[Any], str]:
     """The notebook's cells, and what is wrong with the file, if anything."""
-    text = decode(data, "", [])
+    text = data.decode(json.detect_encoding(data), "replace")
     try:
         cells = json.loads(text, strict=False, object_hook=_mended)["cells"]
         if isinstance(cells, list) and cells:
