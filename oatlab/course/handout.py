@@ -40,9 +40,12 @@ KIT = {kit!r}
 {name}(KIT)
 del KIT, {name}
 
-from oatlab.course.colab import set_up_session
-
-set_up_session(drive=USE_DRIVE)"""
+try:
+    from oatlab.course.colab import set_up_session
+except ModuleNotFoundError:
+    print("Some packages are missing. Run this in a new cell: %pip install {needed}")
+else:
+    set_up_session(drive=USE_DRIVE)"""
 # A master is a notebook, so none can travel in the kit.
 LEFT_OUT = re.compile(r"(^|/)(\.|__pycache__/)|\.ipynb$")
 BADGE = "https://colab.research.google.com/assets/colab-badge.svg"
@@ -227,7 +230,9 @@ def _setup_cell(kit_url: str | None) -> NotebookNode:
         about = "Where your instructor keeps the kit."
         kit, function = pip_address(kit_url), colab.fetch_kit  # type: ignore[assignment]
     code, name = inspect.getsource(function), function.__name__
-    source = SETUP.format(marker=SETUP_MARKER, about=about, kit=kit, function=code, name=name)
+    source = SETUP.format(
+        marker=SETUP_MARKER, needed=colab.NEEDED, about=about, kit=kit, function=code, name=name
+    )
     folded = {"cellView": "form", "jupyter": {"source_hidden": True}}  # on Colab; in JupyterLab
     return nbformat.v4.new_code_cell(source, id=SETUP_TAG, metadata={"tags": [SETUP_TAG], **folded})
 

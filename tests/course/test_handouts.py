@@ -5,11 +5,13 @@ import base64
 import io
 import json
 import re
+import shutil
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
+import lazy_loader
 import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
@@ -51,9 +53,12 @@ def embedded_kit(notebook):
     return zipfile.ZipFile(io.BytesIO(base64.b64decode(text)))
 
 
-def run_alone(path, *flags):
+def run_alone(path, *flags, beside=None):
     """A handout's code, in a Python that sees neither the kit nor any other installed package."""
     code = "\n".join(cell.source for cell in read(path).cells if cell.cell_type == "code")
+    if beside:  # one package that it does see
+        shutil.copytree(beside.__path__[0], f"site/{beside.__name__}", dirs_exist_ok=True)
+        code = f"import sys; sys.path.append('site')\n{code}"
     command = [sys.executable, "-I", "-X", "utf8", *flags, "-"]
     return subprocess.run(command, input=code, capture_output=True, encoding="utf-8")
 
@@ -96,7 +101,8 @@ def test_the_kit_inside_is_every_file_of_the_package_and_the_licence():
 
 def test_on_a_bare_python_it_unpacks_names_what_is_missing_and_leaves_nothing():
     make("lesson.ipynb")
-    result = run_alone("out.ipynb", "-S")
+    assert run_alone("out.ipynb", "-S").stdout.strip().endswith(f"%pip install {colab.NEEDED}")
+    result = run_alone("out.ipynb", "-S", beside=lazy_loader)
     assert result.returncode == 0, result.stderr
     _, advice, module = result.stdout.splitlines()
     assert advice.endswith(f"%pip install {colab.NEEDED}")
@@ -257,5 +263,5 @@ def test_the_kit_is_fetched_from_an_address_without_its_dependencies(tmp_path):
         archive.writestr("oatlab-1.dist-info/METADATA", about)
         archive.writestr("oatlab-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
         archive.writestr("oatlab-1.dist-info/RECORD", "")
-    result = run_alone("out.ipynb", "-S")
+    result = run_alone("out.ipynb", "-S", beside=lazy_loader)
     assert "oatlab-kit-" in result.stdout, result.stderr
