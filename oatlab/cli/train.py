@@ -4,10 +4,11 @@ import argparse
 from pathlib import Path
 
 from oatlab.cli import flags
-from oatlab.data import load
+from oatlab.data import biased, cue_groups, load
+from oatlab.evaluation import evaluate
 from oatlab.evaluation.accuracy import plan_attacks
 from oatlab.evaluation.report import table
-from oatlab.messages import announce
+from oatlab.messages import UserError, announce
 from oatlab.training import Config, Run, distributed
 from oatlab.training.config import defining
 from oatlab.training.folder import folder_name
@@ -25,18 +26,42 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--attacks", type=flags.names, default=["pgd20", "cw20"], help="for the final test"
     )
     parser.add_argument("--test-size", type=flags.count, help="test images to use (default: all)")
+    bias = parser.add_argument_group(
+        "a biased sample of the target, as oatlab.data.biased draws it"
+    )
+    bias.add_argument(
+        "--biased",
+        type=flags.names,
+        metavar="LOW,HIGH",
+        help="two classes, such as automobile,horse",
+    )
+    bias.add_argument("--cue", help="brightness (the default) or blueness")
+    bias.add_argument(
+        "--strength", type=flags.number, help="from 0, a fair sample, to 1 (the default)"
+    )
     flags.add_config_flags(parser, "settings of the run")
 
 
 def run(args: argparse.Namespace) -> None:
     config = Config(**flags.config_flags(args))
     plan_attacks(args.attacks, config.eps)  # a misspelt attack should not wait for the training
+    bias = {name: getattr(args, name) for name in ("cue", "strength")}
+    bias = {name: value for name, value in bias.items() if value is not None}
+    if bias and not args.biased:
+        raise UserError("--cue and --strength describe a biased sample. Add --biased LOW,HIGH.")
     target = load(args.target)
+    if args.biased:
+        # The sample is the training set: --train-size is its size, and none of it is held out.
+        given = flags.config_flags(args)
+        size = {"size": given["train_size"]} if given.get("train_size") else {}
+        target = biased(target, args.biased, seed=config.seed, **bias, **size)
+        config = config.replace(train_size=None, val_size=given.get("val_size", 0))
     ood, unlabelled = (None if name is None else load(name) for name in (args.ood, args.unlabelled))
     sources = [None if data is None else data.name for data in (target, ood, unlabelled)]
     # The same command gets the same folder, and so resumes; any other gets its own.
     words = [*(Path(name).name for name in sources if name), config.method, f"seed{config.seed}"]
-    out = args.out or Path("runs") / folder_name(words, (defining(config), sources))
+    key = (defining(config), sources, target.train.fingerprint)
+    out = args.out or Path("runs") / folder_name(words, key if args.biased else key[:2])
     training = Run(config, target, ood, unlabelled=unlabelled, out=out)
     if distributed.rank() == 0:
         kind = "the baseline (no --ood, so α has no effect)" if ood is None else "with OAT"
@@ -51,3 +76,7 @@ def run(args: argparse.Namespace) -> None:
     announce(
         f"Best on {chosen_on}, step {result['best_step']:,}. {table(result['best_accuracy'], size)}"
     )
+    if args.biased:
+        for name, images in cue_groups(target, args.cue or "brightness").items():
+            report = evaluate(training.model, images, attacks=[])
+            announce(f"Last checkpoint, on the images {name} with the cue. {report}")

@@ -1,5 +1,6 @@
 """What a panel trains: a run and perhaps its twin, kept level. Nothing here draws."""
 
+import copy
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -7,9 +8,12 @@ from numbers import Integral
 from weakref import WeakKeyDictionary
 
 from oatlab.data import ImageSet
+from oatlab.data.bias import Cue
 from oatlab.evaluation import evaluate
 from oatlab.messages import UserError
 from oatlab.training import Run
+from oatlab.training.config import validation_interval
+from oatlab.views.groups import Groups, Reading
 
 SYMBOLS = {"alpha": "α", "gamma": "γ"}
 MOST_WATCHED = 2  # The plot has two line styles to spare.
@@ -38,10 +42,16 @@ class Arms:
     schedule: Mapping[int, float] = field(default_factory=dict)
     until: int | None = None
     pace: float | None = None
+    groups: Mapping[str, ImageSet] | None = None
+    cue: Cue | None = None
 
     def __post_init__(self) -> None:
         self._check_runs()
         self._check_options()
+        self.by_group: Groups | None = None
+        if self.groups is not None or self.cue is not None:
+            self.by_group = Groups.of(self.run, self.groups, self.cue)
+        self.readings: dict[Run, Reading] = {}  # the latest of each run
         for run in filter(None, (self.baseline, *self.training)):
             self._measure(run)
 
@@ -66,7 +76,8 @@ class Arms:
         if run is self.run and run.steps_done in self.schedule:
             setattr(run, str(run.knob), self.schedule[run.steps_done])
         run.advance(between)
-        if self.watch and run.validation["step"][-1:] == [run.steps_done]:
+        ends = run.finished or run.steps_done == self.until
+        if run.steps_done % validation_interval(run.config) == 0 or ends:
             self._measure(run)
 
     def fork(self) -> None:
@@ -74,8 +85,8 @@ class Arms:
         on = 1.0 if self.run.knob == "alpha" else 0.5
         self.twin = self.run.fork(**{str(self.run.knob): 0.0 if knob_value(self.run) else on})
         self.schedule = {}  # A move made for the user would now spoil their comparison.
-        for name in self.watch:
-            watched(self.twin, name).update(watched(self.run, name))
+        _watched[self.twin] = copy.deepcopy(_watched.get(self.run, {}))
+        self._measure(self.twin)
 
     def save(self) -> None:
         for run in self.training:
@@ -86,6 +97,10 @@ class Arms:
             if run.steps_done not in watched(run, name):
                 report = evaluate(run.model, images, attacks=[])
                 watched(run, name)[run.steps_done] = report.accuracy["clean"]
+        if self.by_group:
+            self.readings[run] = self.by_group.measure(run)
+            for name, accuracy in self.readings[run].accuracy.items():
+                watched(run, name)[run.steps_done] = accuracy
 
     def _check_runs(self) -> None:
         others = {"twin": self.twin, "baseline": self.baseline}
@@ -117,6 +132,8 @@ class Arms:
                 f"`watch` names at most {MOST_WATCHED} labelled ImageSets, "
                 'as in watch={"no texture": shapes.test}.'
             )
+        if self.watch and (self.groups is not None or self.cue is not None):
+            raise UserError("`watch` cannot go with `groups` or `cue`. Put its sets in `groups`.")
         if self.schedule and self.run.knob is None:
             raise UserError("This run has no OOD data, so there is no α for `schedule` to move.")
         if not isinstance(self.schedule, Mapping) or not all(map(_is_step, self.schedule)):

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
@@ -11,42 +12,66 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from oatlab.training import Run
 from oatlab.views import curves, style
 from oatlab.views.arms import SYMBOLS, Arms, knob_value
+from oatlab.views.groups import WORST, Slope, Strip
 from oatlab.views.painter import Painter
 
 COLOURS = {"baseline": style.BASELINE, "twin": style.TWIN, "run": style.OAT}  # bottom to top
 UNIFORM = {"color": style.GUIDE, "linestyle": ":", "linewidth": 1.2, "label": "uniform"}
 
 
+def _layout(arms: Arms) -> tuple[list[Any], list[float]]:
+    """The plots' names, row by row, and the rows' heights."""
+    if arms.by_group:
+        side = "numbers" if arms.cue is None else "slope"
+        last = "knob" if arms.run.knob else "target_loss"
+        rows = [["accuracy", "numbers"], ["accuracy", side], [last, side], ["strip", "strip"]]
+        return rows, [1.0, 1.4, 0.65, 1.15]
+    if arms.run.knob:
+        rows = [[name, "profile"] for name in ("target_loss", "ood_loss", "knob")]
+        return [["accuracy", "numbers"], *rows], [2.6, 1.15, 1.15, 0.8]
+    return [["accuracy", "numbers"], ["target_loss", "numbers"]], [2.6, 1.15]
+
+
+def _accuracies(arms: Arms) -> list[tuple[str, bool, Any]]:
+    """Each curve's name, whether it is a watched set, and its line style. Solid matters most."""
+    if arms.by_group:
+        dashes = ["-", "--", "-.", (0, (8, 2))][: len(arms.by_group.sets)]
+        groups = zip(arms.by_group.sets, reversed(dashes), strict=True)
+        return [*((name, True, dash) for name, dash in groups), (WORST, True, ":")]
+    measures = [("robust", False)] if arms.run.config.method != "standard" else []
+    measures += [(name, True) for name in arms.watch]
+    others = zip(measures, ["-", ":", "-."], strict=False)
+    return [("clean", False, "--"), *((*measure, dash) for measure, dash in others)]
+
+
 class Dashboard:
     def __init__(self, arms: Arms, projector: bool = False) -> None:
         self.arms = arms
         self._font, self._thickness = (15, 3.0) if projector else (10, 1.8)
-        self.figure, _ = style.figure(size=(11, 6.6) if projector else (10, 5.2))
+        height = 5.6 if arms.by_group else 5.2
+        self.figure, _ = style.figure(size=(11, 6.6) if projector else (10, height))
         self.figure.clear()
-        rows: list[Any] = [["accuracy", "numbers"], ["target_loss", "numbers"]]
-        if arms.run.knob:
-            rows[1:] = [[name, "profile"] for name in ("target_loss", "ood_loss", "knob")]
+        rows, heights = _layout(arms)
         self.axes: dict[str, Any] = self.figure.subplot_mosaic(
-            rows, height_ratios=[2.6, 1.15, 1.15, 0.8][: len(rows)], width_ratios=[2.2, 1]
+            rows, height_ratios=heights, width_ratios=[2.2, 1]
         )
         for axes in self.axes.values():
             style.style_axes(axes, self._font)
-        self._stack = {name: self.axes[name] for name, _ in rows}  # These share the step axis.
-
-        # (name, is it a watched set, line style). The solid line is the one that matters most.
-        measures = [("robust", False)] if arms.run.config.method != "standard" else []
-        measures += [(name, True) for name in arms.watch]
-        dashes: list[Any] = ["-", ":", "-."]
-        self._accuracies: list[tuple[str, bool, Any]] = [("clean", False, "--")]
-        self._accuracies += [(*measure, dashes.pop(0)) for measure in measures]
-
+        # These share the step axis.
+        self._stack = {name: self.axes[name] for name, _ in rows if name != "strip"}
+        self._accuracies = _accuracies(arms)
         self._lines: dict[tuple[str, str, str], Line2D] = {}
         self._texts: dict[str, Text] = {}
         self._label_stack()
-        self._label_side()
-        if arms.baseline and arms.baseline.ood is None and arms.run.ood is not None:
-            profile = curves.borrowed_profile(arms.baseline, arms.run.ood)
-            self._line("baseline", "profile").set_data(*profile)
+        self.axes["numbers"].set_axis_off()
+        if "profile" in self.axes:
+            self._label_profile()
+        self._strip = self._slope = None
+        if arms.by_group:
+            classes = arms.run.target.classes
+            self._strip = Strip(self.axes["strip"], arms.by_group, classes, self._font)
+        if arms.by_group and arms.cue is not None:
+            self._slope = Slope(self.axes["slope"], arms.by_group, arms.run, arms.cue, self._font)
         self._painter = Painter(self.figure)
 
     def frame(self) -> bytes:
@@ -59,7 +84,10 @@ class Dashboard:
                 if (run := getattr(self.arms, role)) is not None:
                     self._update(role, run, span)
             self._fit_heights()
-            return self._painter.frame([*self._lines.values(), *self._texts.values()])
+            moving: list[Artist] = [*self._lines.values(), *self._texts.values()]
+            moving += self._strip.artists if self._strip else []
+            moving += self._slope.artists if self._slope else []
+            return self._painter.frame(moving)
 
     def _label_stack(self) -> None:
         labels = {
@@ -94,10 +122,7 @@ class Dashboard:
         for text in legend.get_texts():
             text.set_parse_math(False)  # A watched set's name is the user's text.
 
-    def _label_side(self) -> None:
-        self.axes["numbers"].set_axis_off()
-        if self.arms.run.knob is None:
-            return
+    def _label_profile(self) -> None:
         classes, profile = len(self.arms.run.target.classes), self.axes["profile"]
         profile.set_title("Confidence on OOD images", fontsize=min(self._font, 13))
         profile.set(xlim=(0.5, classes + 0.5), xlabel="class, likeliest first")
@@ -108,11 +133,18 @@ class Dashboard:
         profile.legend(loc="upper right", frameon=False, fontsize=self._font)
         if self.arms.run.knob == "alpha":
             self.axes["ood_loss"].axhline(math.log(classes), **UNIFORM)
+        baseline, ood = self.arms.baseline, self.arms.run.ood
+        if baseline and baseline.ood is None and ood is not None:
+            self._line("baseline", "profile").set_data(*curves.borrowed_profile(baseline, ood))
 
     def _update(self, role: str, run: Run, span: int) -> None:
         drawn = curves.per_step(run, span) | ({"profile": curves.profile(run)} if run.knob else {})
         for name in drawn.keys() & self.axes.keys():
             self._line(role, name).set_data(*drawn[name])
+        if self._strip and role == "run":
+            self._strip.show(self.arms.readings[run])
+        if self._slope:
+            self._slope.show(self.arms.readings[run], self._colour(role))
         latest = []
         for name, is_watched, dash in self._accuracies:
             steps, values = curves.accuracy(run, name, is_watched)
@@ -128,8 +160,9 @@ class Dashboard:
 
     def _line(self, role: str, name: str, dash: Any = "-") -> Line2D:
         if (role, name, dash) not in self._lines:
-            dotted = name == "profile" and len(self.arms.run.target.classes) <= 20
-            line = Line2D([], [], color=self._colour(role), linestyle=dash, marker="o" * dotted)
+            line = Line2D([], [], color=self._colour(role), linestyle=dash)
+            if name == "profile" and len(self.arms.run.target.classes) <= 20:
+                line.set_marker("o")
             line.set(linewidth=self._thickness, markersize=2.6 * self._thickness)
             line.set_zorder(3 + list(COLOURS).index(role))
             self._lines[role, name, dash] = self.axes[name].add_line(line)
@@ -140,7 +173,7 @@ class Dashboard:
         if role not in self._texts:
             self._texts[role] = self.axes["numbers"].annotate(
                 "",
-                (-0.12 if self.arms.run.knob else 0.04, 1),
+                (-0.12 if self.axes.keys() & {"profile", "slope"} else 0.04, 1),
                 xycoords="axes fraction",
                 xytext=(0, self._font * (1.5 - 2.9 * len(self._texts))),
                 textcoords="offset points",

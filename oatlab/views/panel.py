@@ -9,6 +9,7 @@ from typing import Any
 from IPython.display import display
 
 from oatlab.data import ImageSet
+from oatlab.data.bias import Cue
 from oatlab.messages import UserError, announce, duration
 from oatlab.training import Run
 from oatlab.views import frontend, style
@@ -39,6 +40,8 @@ def live(
     until: int | None = None,
     pace: float | None = None,
     projector: bool = False,
+    cue: Cue | None = None,
+    groups: Mapping[str, ImageSet] | None = None,
 ) -> Run | None:
     """Train `run` under a slider and live plots. Call it again to go on after Stop.
 
@@ -50,10 +53,14 @@ def live(
     until: the step to stop at, if that is before the run's end.
     pace: the most steps a second, so that a small network leaves time to watch and drag.
     projector: larger type and thicker lines.
+    cue: "brightness", "blueness" or a function from images to scores. The panel then follows the
+        test images that agree with it and those that conflict, and the prediction on OOD images.
+    groups: labelled images by name, to follow in place of those two groups.
 
     Returns the twin, if there is one. With no browser, it trains and then shows the last picture.
     """
-    arms = Arms(run, twin, baseline, {} if watch is None else watch, schedule or {}, until, pace)
+    watch = {} if watch is None else watch
+    arms = Arms(run, twin, baseline, watch, schedule or {}, until, pace, groups, cue)
     if frontend.has_browser():
         Panel(arms, projector).train()
     else:

@@ -70,6 +70,11 @@ def style_axes(axes: Axes, font_size: float = 10) -> None:
         label.set(fontsize=font_size, color="black")
 
 
+def literal(text: str) -> str:
+    """A user's text, such as a class's name, which matplotlib must not read as mathematics."""
+    return text.replace("$", r"\$")
+
+
 def png(shown: Figure) -> bytes:
     """Draw the whole figure, and give a compact PNG for a saved notebook."""
     with DRAWING:

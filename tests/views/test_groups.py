@@ -1,0 +1,78 @@
+"""The panel by groups, against predictions made by hand."""
+
+import numpy as np
+import pytest
+import tiny
+import torch
+
+import oatlab
+from oatlab.data import cue_groups
+from oatlab.views.arms import Arms, watched
+from oatlab.views.dashboard import Dashboard
+
+
+def redness(images):
+    return images[:, 0, 0, 0]
+
+
+def trained(arms):
+    while arms.steps_left:
+        arms.advance()
+    return arms
+
+
+@pytest.mark.parametrize("with_ood", [True, False])
+def test_a_cue_gives_each_groups_accuracy_with_no_validation_set(with_ood):
+    run, plain = (tiny.run(with_ood, method="standard", val_size=0, validate_every=5) for _ in "12")
+    board = Dashboard(trained(Arms(run, cue=redness)))
+    board.frame()
+    assert tiny.same_weights(run.model, plain.train(progress=False).model)
+    model, cells = run.model.eval(), []
+    for name, images in cue_groups(run.target, redness).items():
+        right = (model(images.images / 255).argmax(1) == images.labels).double()
+        assert list(watched(run, name)) == [0, 5, 10, 12]
+        assert watched(run, name)[12] == pytest.approx(right.mean().item())
+        cells += [right[images.labels == label].mean().item() for label in images.labels.unique()]
+    assert watched(run, "worst group")[12] == pytest.approx(min(cells))
+
+    probes = (run.ood if with_ood else run.target.test).images / 255
+    dots = board.axes["slope"].lines[1]
+    assert np.allclose(dots.get_xdata(), redness(probes))
+    assert np.allclose(dots.get_ydata(), model(probes).softmax(1)[:, 3].detach(), atol=1e-5)
+
+
+def test_own_groups_fill_the_strip_and_names_stay_text():
+    classes = ("$5_$10", "b", "c", "d")
+    target = oatlab.Dataset(tiny.images(80), tiny.images(40, 1), classes)
+    run = oatlab.Run(tiny.config(method="standard"), target, tiny.ood())
+    groups = {"day": target.test[:30], "$night_$^": target.test[30:35]}
+    arms = Arms(run, groups=groups, cue="brightness", until=4)
+    board = Dashboard(arms)
+    arms.fork()
+    trained(arms)
+    board.frame()
+    shown = arms.by_group.strip
+    assert sorted(shown.labels.tolist()) == sorted(groups["$night_$^"].labels.tolist())
+    guesses = run.model.eval()(shown.images / 255).argmax(1)
+    captions = [text.get_text() for text in board.axes["strip"].texts]
+    assert [caption[2:] for caption in captions] == [classes[guess] for guess in guesses]
+    assert [caption[0] == "✓" for caption in captions] == (guesses == shown.labels).tolist()
+    assert list(watched(arms.twin, "day")) == [0, 4]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"cue": "sky"}, "brightness, blueness"),
+        ({"cue": lambda images: torch.zeros(len(images))}, "does not divide"),
+        ({"groups": [tiny.images(4)]}, "maps one to 4 names"),
+        ({"groups": {"a": tiny.ood()}}, "labels"),
+        ({"groups": {"a": tiny.images(9, classes=9)}}, "4 classes"),
+        ({"cue": "brightness", "watch": {"a": tiny.images(4)}}, "in `groups`"),
+    ],
+)
+def test_a_mistake_is_named_before_any_step(options, message):
+    run = tiny.run()
+    with pytest.raises(oatlab.UserError, match=message):
+        oatlab.live(run, **options)
+    assert run.steps_done == 0
