@@ -3,7 +3,7 @@
 import contextlib
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 
 class UserError(ValueError):
@@ -42,9 +42,3 @@ def duration(seconds: float) -> str:
         if (count := seconds / size) >= 2:
             return f"{count:,.{int(count < 10)}f} {unit}"
     return f"{seconds:.0f} s"
-
-
-def aligned(table: Sequence[Sequence[str]]) -> list[str]:
-    """A line a row, with the cells padded into columns."""
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table]

@@ -1,19 +1,28 @@
 """Run what the records lack. Start it once for each core: the processes share out the work."""
 
 import argparse
+import gc
+import json
 import subprocess
 import sys
 import time
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import Any
 
-from filelock import FileLock, Timeout
+import torch
+from filelock import Timeout
 
-from studies import bench, bias, ideas, ledger, search, sources, tables
-from studies.design import Arm, NotReady, Study
+from oatlab.experiments import records
+from oatlab.experiments.records import MODELS, RECORD_FORMAT, Record, read_record
+from oatlab.experiments.runner import Arm, run_arms
+from oatlab.files import write_text
+from studies import bias, design, ideas, search, sources, tables
+from studies.design import NotReady, Study
 
 STUDIES: dict[str, Callable[[], Study]] = {
     **tables.STUDIES,
@@ -24,72 +33,104 @@ STUDIES: dict[str, Callable[[], Study]] = {
 }
 
 
+def stored(name: str) -> Record:
+    file = records.FOLDER / f"{name}.json"
+    return read_record(file) if file.exists() else Record(name, "")
+
+
 def lacking(name: str, study: Study, autoattack: str) -> Iterator[tuple[Arm, int]]:
     """Seed by seed, so that a study that is cut short has whole comparisons."""
-    stored = ledger.rows(name)
+    rows = stored(name).rows
     for seed in study.seeds:
         for arm in study.arms:
-            run = ledger.find(stored, arm, seed)
-            if run is None:
+            runs = [run for run in rows.get(arm.name, {}).get("runs", ()) if run["seed"] == seed]
+            if not runs:
                 wanted = autoattack != "only"
             else:
-                figures = [run["values"][checkpoint] for checkpoint in arm.autoattack]
-                wanted = autoattack != "never" and not all("aa" in each for each in figures)
+                attacked = any("aa" in figures for figures in runs[0]["values"].values())
+                wanted = autoattack != "never" and "aa" in arm.setup.metrics and not attacked
             if wanted:
                 yield arm, seed
 
 
-def do(name: str, study: Study, arm: Arm, seed: int, autoattack: str) -> None:
-    started, stored = time.monotonic(), ledger.rows(name)
-    # Without its weights a run is trained again, and all its figures are replaced.
-    run = ledger.find(stored, arm, seed) if bench.is_trained(arm, seed) else None
-    entry = {"row": stored[arm.name], "run": run} if run else bench.test(arm, seed)
-    if autoattack != "never":
-        for checkpoint, value in bench.autoattack(arm, seed).items():
-            entry["run"]["values"][checkpoint]["aa"] = value
-    ledger.add(name, study, arm, entry)
-    print(f"{name} {arm.name} seed {seed}: {time.monotonic() - started:.0f} s", flush=True)
+def do(name: str, study: Study, arm: Arm, seed: int, autoattack: str, commit: str) -> None:
+    """Train and test one run, and write it into its record."""
+    if autoattack == "never":
+        metrics = tuple(metric for metric in arm.setup.metrics if metric != "aa")
+        arm = replace(arm, setup=replace(arm.setup, metrics=metrics))
+    row = run_arms([design.on_this_hardware(arm)], [seed], design.folder, name).rows[arm.name]
+    (run,) = row.pop("runs")
+    precision = run.pop("result")["config"]["precision"]
+    row |= {"tested_on": study.tested_on, "chosen": study.chosen.get(arm.name)}
+    run |= {"commit": commit, "hardware": f"{run['hardware']}, {precision}"}
+    attacks = arm.setup.config.method != "standard"
+    columns = ["step", "clean", "train", "robust"] if attacks else ["step", "clean", "train"]
+    run["curves"] = {column: run["curves"][column] for column in columns}
+    if study.extras and (extras := study.extras(arm, seed)):
+        run["values"]["extras"] = extras
+    with design.lock("records"):
+        record = stored(name)
+        record.add(arm.name, row, run)
+        write_text(records.FOLDER / f"{name}.json", as_json(name, study, record.rows))
+    for model, its_arm in MODELS.items():
+        if (name, arm.name, seed) == ("controls", its_arm, 0):
+            torch.save(design.trained(arm, seed)[0].state_dict(), records.FOLDER / f"{model}.pt")
 
 
-def do_next(names: list[str], autoattack: str, failed: set[str]) -> bool:
-    """Do the first job that no other process has taken. False if there is none."""
+def as_json(name: str, study: Study, rows: dict[str, Any]) -> str:
+    """With a line for each arm and each run, so that a change reads well in git."""
+    for row in rows.values():
+        row["runs"] = json.loads(json.dumps(row["runs"]), parse_float=lambda x: round(float(x), 6))
+        row["runs"].sort(key=lambda run: run["seed"])
+    content = {
+        "format": RECORD_FORMAT,
+        "name": name,
+        "title": study.title,
+        "command": f"python -m studies {name}",
+        "notes": list(study.notes),
+        "rows": {arm.name: rows[arm.name] for arm in study.arms if arm.name in rows},
+    }
+    text = json.dumps(content, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+    text = text.replace('{"seed":', '\n  {"seed":')
+    for arm in rows:
+        text = text.replace(f'"{arm}":{{"against"', f'\n"{arm}":{{"against"')
+    return text + "\n"
+
+
+def do_next(names: list[str], autoattack: str, commit: str, failed: set[Any]) -> str:
+    """Do the first run that no other process has taken. Says "done", "waiting" or "finished"."""
+    state = "finished"
     for name, _, pattern in (each.partition("=") for each in names):
         try:
             study = STUDIES[name]()
         except NotReady:
             continue
         for arm, seed in lacking(name, study, autoattack):
-            if not fnmatch(f"{arm.name}:{seed}", pattern or "*"):
-                continue
-            if (key := bench.key(arm, seed)) in failed:
+            if (name, arm.name, seed) in failed or not fnmatch(
+                f"{arm.name}:{seed}", pattern or "*"
+            ):
                 continue
             try:
-                with FileLock(bench.folder / f"{key}.claim", timeout=0):
+                with design.lock_of(arm, seed).acquire(timeout=0):
                     if (arm, seed) in lacking(name, study, autoattack):
-                        do(name, study, arm, seed, autoattack)
+                        do(name, study, arm, seed, autoattack, commit)
+                    gc.collect()  # A run holds its folder until it is freed.
             except Timeout:
+                state = "waiting"  # That run may be the last that a later stage is planned from.
                 continue
             except Exception:  # One bad run must not cost the hours of those after it.
-                failed.add(key)
+                failed.add((name, arm.name, seed))
                 print(f"FAILED: {name} {arm.name} seed {seed}\n{traceback.format_exc()}")
-            return True
-    return False
-
-
-def is_taken(claim: Path) -> bool:
-    try:
-        with FileLock(claim, timeout=0):
-            return False
-    except Timeout:
-        return True
+            return "done"
+    return state
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m studies", description=__doc__)
-    parts = "NAME=PATTERN runs only the ROW:SEED that match, as in 'table1=cifar10/*:0'"
+    parts = "NAME=PATTERN runs only the ARM:SEED that match, as in 'table1=cifar10/*:0'"
     parser.add_argument("names", nargs="+", metavar="NAME", help=f"{', '.join(STUDIES)}. {parts}")
     parser.add_argument("--autoattack", choices=("too", "never", "only"), default="too")
-    parser.add_argument("--out", type=Path, default="results/studies", help="for trained weights")
+    parser.add_argument("--out", type=Path, default="results/studies", help="for the runs")
     parser.add_argument("--commit", help="for a copy of the code that is outside git")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--precision", default="fp32")
@@ -97,19 +138,16 @@ def main() -> None:
     if unknown := {name.partition("=")[0] for name in args.names} - set(STUDIES):
         parser.error(f"There is no study {unknown.pop()!r}. Choose from {', '.join(STUDIES)}.")
 
-    bench.folder = args.out / args.precision
-    bench.folder.mkdir(parents=True, exist_ok=True)
-    bench.hardware = {"device": args.device, "precision": args.precision}
+    design.folder = args.out / args.precision
+    design.folder.mkdir(parents=True, exist_ok=True)
+    design.hardware = {"device": args.device, "precision": args.precision}
     describe = ["git", "describe", "--always", "--dirty"]
-    bench.commit = args.commit or subprocess.check_output(describe, text=True).strip()
+    commit = args.commit or subprocess.check_output(describe, text=True).strip()
     warnings.simplefilter("once")
-    failed: set[str] = set()
-    while True:
-        busy = any(map(is_taken, bench.folder.glob("*.claim")))
-        if not do_next(args.names, args.autoattack, failed):
-            if not busy:
-                break
-            time.sleep(5)  # Another process's run may be the last that a later stage waits for.
+    failed: set[Any] = set()
+    while (state := do_next(args.names, args.autoattack, commit, failed)) != "finished":
+        if state == "waiting":
+            time.sleep(5)
     for name in args.names:
         try:
             STUDIES[name.partition("=")[0]]()

@@ -7,17 +7,18 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from oatlab import Config, Dataset, ImageSet, load, objectives
+from oatlab import Config, Dataset, ImageSet, Run, load, objectives
 from oatlab.attacks import Attack
 from oatlab.data import as_ood, biased, cue_groups, fit
 from oatlab.data.bias import cue_scores
 from oatlab.evaluation.batches import predict
-from oatlab.experiments.scales import Setup
+from oatlab.experiments.runner import Arm, Setup
 from oatlab.objectives import Batch
-from studies.design import Arm, Study, Twist, finished
+from studies.design import Study, finished
 
 CONFIG = Config(method="standard", train_size=None, val_size=0, steps=800)
 FRESH_SEEDS = range(300, 305)
+HELD_OUT = "held-out training images"
 SOURCES = ("cifar100", "equalised", "tiny-imagenet", "svhn", "fashion", "simpsons", "noise")
 
 
@@ -88,12 +89,13 @@ def jittered(cue: str, method: str, model: nn.Module, batch: Batch, attack: Atta
     return objective(model, replace(batch, images=images.clamp(0, 1)), attack)
 
 
-def by_group(pair: Pair, model: nn.Module, seed: int) -> dict[str, float]:
+def by_group(pair: Pair, model: nn.Module, run: Run) -> dict[str, float]:
     """Accuracy by group, and how closely the prediction on OOD images follows their cue."""
     fully = pair._replace(strength=1.0)  # a fair sample does not say which class is low
     figures, cells = {}, []
-    for name, images in cue_groups(target(fully, seed), pair.cue).items():
-        right = (predict(model, images).argmax(1) == images.labels).float()
+    for name, images in cue_groups(target(fully, run.config.seed), pair.cue).items():
+        assert images.labels is not None
+        right = predict(model, images).argmax(1).eq(images.labels).float()
         figures[name] = float(right.mean())
         cells += [float(right[images.labels == label].mean()) for label in (0, 1)]
     probes = ood_set(fully, "cifar100" if pair.source == "cifar10" else "tiny-imagenet").train[::6]
@@ -111,19 +113,22 @@ def arm(
     group: str, name: str, pair: Pair, ood: str | None = None, jitter: bool = False, **settings: Any
 ) -> Arm:
     config = CONFIG.replace(**settings)
-    metrics = ("clean",) if config.method == "standard" else ("clean", "pgd20", "cw20")
+    metrics = ("clean",) if config.method == "standard" else ("clean", "pgd20", "cw20", "aa")
     test_size = None if config.method == "standard" else 1000
-    twist = Twist(
-        f"{pair}{', jitter' if jitter else ''}",
-        objective=functools.partial(jittered, pair.cue, config.method) if jitter else None,
-        target=functools.partial(target, pair),
-        ood=(lambda seed: ood_set(pair._replace(strength=1.0), ood)) if ood else None,
-    )
+
+    def inputs(seed: int) -> dict[str, Any]:
+        return {
+            "target": target(pair, seed),
+            "ood": ood_set(pair._replace(strength=1.0), ood) if ood else None,
+            "objective": functools.partial(jittered, pair.cue, config.method) if jitter else None,
+        }
+
     return Arm(
         f"{group}/{name}",
-        Setup(config, pair.source, pair.pixels, ood, None, metrics, test_size, 200, None),
-        None if name == "baseline" else f"{group}/baseline",
-        twist=twist,
+        Setup(config, pair.source, pair.pixels, ood, None, metrics, test_size, aa_size=200),
+        against=None if name == "baseline" else f"{group}/baseline",
+        variant=f"{pair}, jitter" if jitter else str(pair),
+        inputs=inputs,
         measure=functools.partial(by_group, pair),
     )
 
@@ -136,7 +141,7 @@ def tuning() -> Study:
         arms.append(its("baseline"))
         arms += [its(f"smoothing/{share}", label_smoothing=share) for share in (0.2, 0.5, 0.8)]
         arms += [its(f"short/{steps}", steps=steps) for steps in (100, 200, 400)]
-    return Study("Tuning the rivals on biased samples, on held-out images", arms, [0])
+    return Study("Tuning the rivals on biased samples, on held-out images", arms, [0], (), HELD_OUT)
 
 
 def rivals(group: str, pair: Pair, **settings: Any) -> list[Arm]:
@@ -147,7 +152,9 @@ def rivals(group: str, pair: Pair, **settings: Any) -> list[Arm]:
         rows = [row for row in record.rows if row.startswith(f"{pair.name}/{family}/")]
         return record.config(max(rows, key=lambda row: record.mean(row, "clean")))
 
-    its = functools.partial(arm, group, pair=pair, **settings)
+    def its(name: str, **changes: Any) -> Arm:
+        return arm(group, name, pair, **settings, **changes)
+
     return [
         its("baseline"),
         its("oat", ood="cifar100"),
@@ -184,7 +191,9 @@ def with_sources(pair: Pair) -> list[Arm]:
 @functools.cache
 def sources_to_choose_on() -> Study:
     pair = Pair("truck", "deer", held_out=True, size=900)
-    return Study("OOD sources on a biased sample, on held-out images", with_sources(pair), [0])
+    return Study(
+        "OOD sources on a biased sample, on held-out images", with_sources(pair), [0], (), HELD_OUT
+    )
 
 
 @functools.cache
@@ -214,7 +223,6 @@ def under_attack() -> Study:
     arms = [
         each for eps in (4, 8) for each in rivals(f"eps{eps}", CARS, method="pgd", eps=eps / 255)
     ]
-    arms = [replace(each, autoattack=("last",)) for each in arms]
     return Study("OAT-A on dark automobiles and bright horses", arms, FRESH_SEEDS[:3])
 
 

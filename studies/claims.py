@@ -8,7 +8,7 @@ import numpy as np
 
 from oatlab import UserError, recorded
 from oatlab.experiments import recipe
-from oatlab.experiments.comparison import Difference, paired_difference
+from oatlab.experiments.records import Difference, paired_difference
 from studies import findings
 
 PAGE = Path(__file__).parents[1] / "docs" / "claims.md"
@@ -51,11 +51,7 @@ class Claim(NamedTuple):
     def line(self) -> list[str]:
         found = self.ours(self.checkpoint)
         verdict = (
-            "not tested"
-            if found is None
-            else "**reproduced**"
-            if found.low > 0
-            else "not reproduced"
+            "not tested" if found is None else "reproduced" if found.low > 0 else "not reproduced"
         )
         ours = [str(self.ours(checkpoint) or "–") for checkpoint in ("best", "last")]
         return [self.text, f"`{self.table}`", self.papers(), *ours, verdict]

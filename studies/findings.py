@@ -1,8 +1,8 @@
 """The tables of the claims page that are not the paper's: the search, and the two open problems."""
 
 from oatlab import recorded
-from oatlab.experiments.agreement import CHOOSE_ON, REPORT_ON, agreement, sources
-from oatlab.experiments.records import Table
+from oatlab.experiments.ranking import CHOOSE_ON, REPORT_ON, agreement, sources
+from oatlab.tables import Table
 from studies.scores import RIVALS, SCORES
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -9,8 +10,9 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from oatlab import Config, Run
 from oatlab.attacks import Attack, Loss, cross_entropy, cw_margin
+from oatlab.experiments.runner import Arm
 from oatlab.objectives import Batch
-from studies.design import Arm, Study, Twist, finished, setup
+from studies.design import Study, finished, on_held_out, setup
 
 # Class size, shrunk with its passes over each image kept. Only the last step is judged.
 CONFIG = Config(train_size=400, steps=600, validate_every=600)
@@ -75,46 +77,49 @@ def move_alpha(first: float, last: float, run: Run) -> None:
 
 def average_weights(run: Run) -> None:
     """End on a moving average of the weights, over about the last 100 steps."""
+    if run.finished:
+        return
     average = AveragedModel(run.model, multi_avg_fn=get_ema_multi_avg_fn(0.99), use_buffers=True)
     while not run.finished:
         run.advance()
         average.update_parameters(run.model)
     run.model.load_state_dict(average.module.state_dict())
+    run.save()
 
 
 OBJECTIVES = (margin_on_ood, targeted_on_ood, wider_on_ood, margin_on_target)
-IDEAS = (
-    *(Twist(it.__name__.replace("_", "-"), objective=it) for it in OBJECTIVES),
-    Twist("alpha-rising", train=functools.partial(move_alpha, 0, 2)),
-    Twist("alpha-falling", train=functools.partial(move_alpha, 2, 0)),
-    AVERAGED := Twist("averaged", train=average_weights),
-)
+# What each idea changes in an Arm.
+IDEAS: dict[str, dict[str, Any]] = {
+    **{
+        it.__name__.replace("_", "-"): {"inputs": lambda seed, it=it: {"objective": it}}
+        for it in OBJECTIVES
+    },
+    "alpha-rising": {"train": functools.partial(move_alpha, 0, 2)},
+    "alpha-falling": {"train": functools.partial(move_alpha, 2, 0)},
+    "averaged": {"train": average_weights},
+}
 PLAIN = {"oat": 1.0, "oat-alpha2": 2.0}  # so that plain OAT-A is tuned too
 
 
 @functools.cache
 def tried() -> Study:
     alone, oat = setup(CONFIG, "cifar10"), setup(CONFIG, "cifar10", "cifar100")
-    arms = [Arm("pgd", alone), Arm("pgd-averaged", alone, "pgd", twist=AVERAGED)]
+    averaged = Arm("pgd-averaged", alone, against="pgd", variant="averaged", **IDEAS["averaged"])
+    arms = [Arm("pgd", alone), averaged]
     for name, alpha in PLAIN.items():
         plain = setup(CONFIG.replace(alpha=alpha), "cifar10", "cifar100")
-        arms.append(Arm(name, plain, "pgd" if name == "oat" else "oat"))
-    arms += [Arm(idea.name, oat, "oat", twist=idea) for idea in IDEAS]
-    arms = [dataclasses.replace(arm, held_out=True) for arm in arms]
-    return Study("Ideas against targeted attacks, on held-out images", arms, range(3))
+        arms.append(Arm(name, plain, against="pgd" if name == "oat" else "oat"))
+    arms += [Arm(name, oat, against="oat", variant=name, **idea) for name, idea in IDEAS.items()]
+    return on_held_out("Ideas against targeted attacks", arms, range(3))
 
 
 @functools.cache
 def confirmed() -> Study:
     record = finished("ideas", tried())
-    plain = max(PLAIN, key=record.mean)
-    idea = max(IDEAS, key=lambda idea: record.mean(idea.name))
-    rival = setup(CONFIG.replace(alpha=PLAIN[plain]), "cifar10", "cifar100")
-    ours = setup(CONFIG, "cifar10", "cifar100")
-    arms = [
-        Arm(plain, rival, autoattack=("last",)),
-        Arm(idea.name, ours, plain, twist=idea, autoattack=("last",)),
-    ]
+    plain, idea = max(PLAIN, key=record.mean), max(IDEAS, key=record.mean)
+    rival = setup(CONFIG.replace(alpha=PLAIN[plain]), "cifar10", "cifar100", autoattack=True)
+    ours = setup(CONFIG, "cifar10", "cifar100", autoattack=True)
+    arms = [Arm(plain, rival), Arm(idea, ours, against=plain, variant=idea, **IDEAS[idea])]
     return Study("The chosen idea against plain OAT-A, on fresh seeds", arms, FRESH_SEEDS)
 
 

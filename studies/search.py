@@ -1,6 +1,6 @@
 """The smallest experiment in which OAT beats its best rival: screen, tune, then confirm.
 
-The first two stages see only images held out of the training set. docs/protocol.md has the rules.
+The first two stages see only images held out of the training set. docs/claims.md has the rules.
 """
 
 import functools
@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from oatlab import Config
 from oatlab.experiments.records import Record
-from studies.design import Arm, Study, finished, setup
+from oatlab.experiments.runner import Arm
+from studies.design import Study, finished, on_held_out, setup
 
 SOURCES = {"cifar10": ("cifar100", "tiny-imagenet"), "imagenette": ("tiny-imagenet", "cifar100")}
 CONTROLS = ("smoothing", "noise", "alpha0")
@@ -70,7 +71,7 @@ def arms(kind: str, setting: Setting) -> Iterator[Arm]:
                 f"{setting.name}/{it}-{steps}" for it in (f"{family}/{label}", "baseline/plain")
             )
             chosen = setup(base.replace(steps=steps, **changes), setting.target, ood)
-            yield Arm(name, chosen, None if name == plain else plain, held_out=True)
+            yield Arm(name, chosen, against=None if name == plain else plain)
 
 
 def winner(record: Record, prefix: str) -> tuple[float, str, str]:
@@ -88,7 +89,7 @@ def lead(record: Record, setting: Setting) -> float:
 @functools.cache
 def screen(kind: str) -> Study:
     plain = [arm for it in SETTINGS[kind] for arm in arms(kind, it) if "/plain-" in arm.name]
-    return Study(f"OAT-{kind.upper()} search: the screen, on held-out images", plain, [0])
+    return on_held_out(f"OAT-{kind.upper()} search: the screen", plain, [0])
 
 
 def chosen_setting(kind: str) -> Setting:
@@ -101,7 +102,7 @@ def tune(kind: str) -> Study:
     setting = chosen_setting(kind)
     # A run with no OOD half sees the target twice as often, so it may want half the steps.
     tried = list(arms(kind, setting._replace(lengths=(setting.lengths[0] // 2, *setting.lengths))))
-    return Study(f"OAT-{kind.upper()} search: the tuning, on held-out images", tried, [0])
+    return on_held_out(f"OAT-{kind.upper()} search: the tuning", tried, [0])
 
 
 @functools.cache
@@ -115,11 +116,11 @@ def confirm(kind: str) -> Study:
         _, row, checkpoint = best[family]
         its = next(arm.setup for arm in study.arms if arm.name == row)
         against = None if family == "baseline" else "baseline"
-        attacked = (checkpoint,) if kind == "a" else ()
-        chosen.append(Arm(family, its, against, autoattack=attacked, chosen=checkpoint))
+        tested = setup(its.config, its.target, its.ood, autoattack=kind == "a")
+        chosen.append(Arm(family, tested, against=against))
         notes.append(f"{family}: {row}, {checkpoint} checkpoint")
     title = f"OAT-{kind.upper()} against its tuned rivals, {setting.name}, on fresh seeds"
-    return Study(title, chosen, FRESH_SEEDS, notes)
+    return Study(title, chosen, FRESH_SEEDS, notes, chosen={it: best[it][2] for it in families})
 
 
 STUDIES = {

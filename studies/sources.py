@@ -1,19 +1,16 @@
 """Will this OOD set help? Scores from the baseline, beside the gains that OAT then gives."""
 
 import functools
-from dataclasses import replace
+from typing import Any
 
 import torch
 
 from oatlab import Config, Dataset, ImageSet, load, seeds
 from oatlab.data import as_ood, planted
 from oatlab.evaluation.accuracy import sample
-from oatlab.experiments.agreement import CHOOSE_ON, REPORT_ON, agreement, sources
-from oatlab.experiments.ranking import SCORED
-from oatlab.experiments.scales import Setup
-from oatlab.training.splits import split
-from studies import bench
-from studies.design import Arm, Study, Twist, finished, setup
+from oatlab.experiments.ranking import CHOOSE_ON, REPORT_ON, SCORED, agreement, sources
+from oatlab.experiments.runner import Arm, Setup
+from studies.design import Study, finished, setup, target_named, trained
 from studies.scores import FROM_THEORY, SCORES, Judge
 
 REAL = ("cifar100", "svhn", "simpsons", "fashion", "tiny-imagenet", "imagewoof")
@@ -29,24 +26,28 @@ def baseline(target: str) -> Arm:
 
 @functools.cache
 def source(name: str, target: str) -> ImageSet:
-    return as_ood(load(name), bench.target_of(baseline(target)))
+    return as_ood(load(name), target_named(target))
 
 
 def judge(base: Arm, seed: int) -> Judge:
-    _, validation = split(bench.config_of(base, seed), bench.target_of(base))
+    model, validation = trained(base, seed)
     assert validation is not None
-    return Judge(bench.model(base, seed), validation)
+    return Judge(model, validation)
 
 
-def scored_arm(name: str, base: Arm, ood: str, twist: Twist) -> Arm:
-    def scores(seed: int) -> dict[str, float]:
-        images = twist.ood(seed).train if twist.ood else source(ood, base.setup.target)
-        its = judge(base, seed)
+def scored(title: str, arms: list[Arm]) -> Study:
+    """Each OAT arm's images are scored by its baseline of the same seed."""
+
+    def scores(arm: Arm, seed: int) -> dict[str, float]:
+        if arm.against is None:
+            return {}
+        own = arm.inputs(seed).get("ood")
+        images = own.train if own else source(arm.setup.ood, arm.setup.target)
+        its = judge(next(base for base in arms if base.name == arm.against), seed)
         x = its.pixels(sample(images, SCORED))
         return {name: float(score(its, x).mean()) for name, score in SCORES.items()}
 
-    with_ood = replace(base.setup, ood=ood)
-    return Arm(name, with_ood, base.name, twist=twist, extras=scores)
+    return Study(title, arms, range(3), extras=scores)
 
 
 @functools.cache
@@ -54,14 +55,23 @@ def on_planted() -> Study:
     # Crops and flips would shift the texture, and the baseline would then not lean on it.
     config = Config(method="standard", augment=False, train_size=2000, steps=1200)
     config = config.replace(validate_every=config.steps)
-    removed = functools.cache(lambda seed: planted.shapes("removed"))
-    plain = Setup(config, "planted", 16, None, None, ("clean",), None, None, None)
-    arms = [base := Arm("baseline", plain, twist=Twist("texture removed", target=removed))]
+
+    def inputs(share: float | None, seed: int) -> dict[str, Any]:
+        ood = None if share is None else planted.other_shapes(share)
+        return {"target": planted.shapes("removed"), "ood": ood}
+
+    plain, variant = Setup(config, "planted", 16), "texture removed"
+    arms = [Arm("baseline", plain, variant=variant, inputs=functools.partial(inputs, None))]
     for share in (0, 0.01, 0.03, 0.1, 0.3, 1):
-        ood = functools.partial(lambda share, seed: planted.other_shapes(share), share)
-        twist = Twist(f"texture removed, shared {share}", target=removed, ood=ood)
-        arms.append(scored_arm(f"shared{share}", base, "planted-ood", twist))
-    return Study("Scores and gains on the planted set, with the texture removed", arms, range(3))
+        arm = Arm(
+            f"shared{share}",
+            Setup(config, "planted", 16, "planted-ood"),
+            against="baseline",
+            variant=f"{variant}, shared {share}",
+            inputs=functools.partial(inputs, share),
+        )
+        arms.append(arm)
+    return scored("Scores and gains on the planted set, with the texture removed", arms)
 
 
 @functools.cache
@@ -69,8 +79,9 @@ def on_real_pairs() -> Study:
     arms = []
     for target in (CHOOSE_ON, REPORT_ON):
         arms.append(base := baseline(target))
-        arms += [scored_arm(f"{target}/{name}", base, name, Twist()) for name in SOURCES]
-    return Study("Scores of OOD sets, and OAT-A's gains with them", arms, range(3))
+        for name in SOURCES:
+            arms.append(Arm(f"{target}/{name}", setup(CONFIG, target, name), against=base.name))
+    return scored("Scores of OOD sets, and OAT-A's gains with them", arms)
 
 
 def chosen_score() -> str:
@@ -83,19 +94,23 @@ def chosen_score() -> str:
 def selection() -> Study:
     score, base = chosen_score(), baseline(REPORT_ON)
 
-    def kept(rule: str, seed: int) -> Dataset:
+    def kept(rule: str, seed: int) -> dict[str, Any]:
         parts = [sample(source(name, REPORT_ON), KEPT) for name in REAL]
         pool, its = ImageSet(torch.cat([part.images for part in parts])), judge(base, seed)
         if rule == "random":
             order = torch.randperm(len(pool), generator=seeds.generator(seed, "pool"))
         else:
             order = SCORES[score](its, its.pixels(pool)).argsort(descending=True).cpu()
-        return Dataset(pool[order[:KEPT]])
+        return {"ood": Dataset(pool[order[:KEPT]])}
 
     arms, pooled = [base], setup(CONFIG, REPORT_ON, "pool")
     for rule, against in (("random", base.name), ("best-scored", f"{REPORT_ON}/random")):
-        twist = Twist(f"{rule} by {score}", ood=functools.partial(kept, rule))
-        arms.append(Arm(f"{REPORT_ON}/{rule}", pooled, against, twist=twist))
+        name, variant, inputs = (
+            f"{REPORT_ON}/{rule}",
+            f"{rule} by {score}",
+            functools.partial(kept, rule),
+        )
+        arms.append(Arm(name, pooled, against=against, variant=variant, inputs=inputs))
     title = f"Keeping {KEPT:,} images of a pool, at random or by {score}"
     return Study(title, arms, range(100, 104))
 

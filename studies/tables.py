@@ -9,11 +9,9 @@ from oatlab.data import as_ood
 from oatlab.evaluation.accuracy import sample
 from oatlab.evaluation.detection import detection_auroc
 from oatlab.experiments import recipe
-from oatlab.experiments.recipes import RECIPES, Row
-from studies import bench
-from studies.design import Arm, Study, setup
-
-BOTH = ("last", "best")
+from oatlab.experiments.recipes import RECIPES
+from oatlab.experiments.runner import Arm
+from studies.design import Study, setup, target_named, trained
 
 
 @functools.cache
@@ -23,24 +21,13 @@ def table(name: str) -> Study:
     rows = [row for row in plan.rows if row.setup.pixels == 32]
     if name == "table8":
         rows = [*recipe("table2", rows=["cifar10/pgd"]).rows, *rows]
-    arms = [
-        Arm(
-            row.name,
-            row.setup,
-            _partner(row, rows),
-            row.paper,
-            autoattack=BOTH if "aa" in row.setup.metrics else (),
-        )
-        for row in rows
-    ]
+    arms = [replace(row, against=_partner(row, rows)) for row in rows]
     notes = [note for note in plan.notes if "160" not in note]
     if name != "controls":
         return Study(plan.title, arms, range(plan.runs), notes)
-    for place, arm in enumerate(arms):
-        # AutoAttack takes as long as training, so a control meets it at its best checkpoint only.
-        attacked = BOTH if arm.name in ("pgd", "oat") else ("best",)
-        arms[place] = replace(arm, autoattack=attacked, extras=functools.partial(_detection, arm))
-    return Study(plan.title, arms, range(plan.runs), notes)
+    metrics = (*arms[0].setup.metrics, "aa")
+    arms = [replace(arm, setup=replace(arm.setup, metrics=metrics)) for arm in arms]
+    return Study(plan.title, arms, range(plan.runs), notes, extras=_detection)
 
 
 @functools.cache
@@ -51,11 +38,13 @@ def capacity() -> Study:
     arms = []
     for group, config in groups.items():
         arms.append(Arm(f"{group}/standard", setup(config, "cifar10")))
-        arms.append(Arm(f"{group}/oat", setup(config, "cifar10", "cifar100"), f"{group}/standard"))
+        arms.append(
+            Arm(f"{group}/oat", setup(config, "cifar10", "cifar100"), against=f"{group}/standard")
+        )
     return Study("OAT-S on CIFAR-10, by width and by N", arms, range(3))
 
 
-def _partner(row: Row, rows: list[Row]) -> str | None:
+def _partner(row: Arm, rows: list[Arm]) -> str | None:
     """The same run without OOD data; for one that has none, its group's plain run."""
     group = [
         other for other in rows if other.name.rpartition("/")[0] == row.name.rpartition("/")[0]
@@ -76,7 +65,7 @@ def _partner(row: Row, rows: list[Row]) -> str | None:
 
 def _detection(arm: Arm, seed: int) -> dict[str, float]:
     """How well confidence tells CIFAR-10 from sources that no arm trained on."""
-    network, target = bench.model(arm, seed), bench.target_of(arm)
+    network, target = trained(arm, seed)[0], target_named(arm.setup.target)
     assert target.test is not None
     own = sample(target.test, 2000)
     return {

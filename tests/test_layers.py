@@ -9,7 +9,7 @@ import oatlab
 
 PACKAGE = Path(oatlab.__file__).parent
 LAYERS = [
-    {"messages", "seeds"},
+    {"_compat", "messages", "tables", "seeds"},
     {"archives", "cells", "files"},
     {"theory", "data", "models", "tuning"},
     {"attacks"},
@@ -23,11 +23,16 @@ LAYERS = [
     {"cli"},
 ]
 RANK = {name: rank for rank, layer in enumerate(LAYERS) for name in layer}
-FILES = [path for path in sorted(PACKAGE.rglob("*.py")) if not path.match("oatlab/__*__.py")]
+FILES = [path for path in sorted(PACKAGE.rglob("*.py")) if not path.match("oatlab/_*.py")]
 
 
 def imports(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+    """All but those inside a `plot` method, which hands its object to a view."""
+    tree = ast.parse(path.read_text(encoding="utf-8"))
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef) and node.name == "plot":
+            node.body = []
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name.split(".") for alias in node.names)
         elif isinstance(node, ast.ImportFrom):

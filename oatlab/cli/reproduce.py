@@ -3,15 +3,15 @@
 import argparse
 
 from oatlab.cli import flags
-from oatlab.experiments import recipe, reproduce
+from oatlab.experiments import recipe
 from oatlab.experiments.estimates import dry_run
 from oatlab.experiments.recipes import RECIPES
-from oatlab.experiments.tables import as_csv, as_markdown
+from oatlab.experiments.report import as_csv, as_markdown
 from oatlab.files import atomic_write, write_text
 from oatlab.messages import announce
 from oatlab.training import distributed
 from oatlab.training.folder import folder_name
-from oatlab.views.results import plot
+from oatlab.views.records import of_recipe
 from oatlab.views.style import png
 
 
@@ -45,17 +45,17 @@ def run(args: argparse.Namespace) -> None:
     if args.dry_run:
         announce(dry_run(plan))
         return
-    outcomes = reproduce(plan, args.out)
+    record = plan.run(args.out)
     if distributed.rank() > 0:
         return
     stem = f"{plan.name}-{plan.scale}"
     if args.row or settings or any(options.values()):  # never over the whole, unchanged table
         stem = folder_name([stem], (args.row, options, settings))
-    markdown = as_markdown(plan, outcomes)
+    markdown = as_markdown(plan, record)
     write_text(args.out / f"{stem}.md", markdown)
-    write_text(args.out / f"{stem}.csv", as_csv(plan, outcomes))
+    write_text(args.out / f"{stem}.csv", as_csv(plan, record))
     with atomic_write(args.out / f"{stem}.png") as file:
-        file.write(png(plot(plan, outcomes)))
+        file.write(png(of_recipe(plan, record)))
     announce(f"\n{markdown}\nWrote {args.out / stem}.md, .csv and .png.")
 
 

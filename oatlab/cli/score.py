@@ -7,9 +7,9 @@ from typing import Any
 
 from oatlab.cli import flags
 from oatlab.data import load
-from oatlab.experiments.agreement import trust
-from oatlab.experiments.ranking import rank
-from oatlab.messages import OatlabWarning, aligned, announce, warn
+from oatlab.experiments.ranking import rank, trust
+from oatlab.messages import OatlabWarning, announce, warn
+from oatlab.tables import Table
 from oatlab.training import Config
 from oatlab.training.devices import choose_device
 
@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
         scores = rank(target, sources, args.seed, args.device)
     warned, cautions = [str(each.message) for each in caught], trust()
     rows = [[str(place), name, f"{scores[name]:.2f}"] for place, name in enumerate(scores, 1)]
-    announce("\n".join(["", *aligned([["Rank", "OOD set", "Alignment"], *rows])]))
+    announce(f"\n{Table('', [['Rank', 'OOD set', 'Alignment'], *rows])}")
     for message in warned:
         warn(message)
     announce("\nHow far to trust it (recorded):")

@@ -1,8 +1,9 @@
-"""Many runs at once: comparisons over seeds, the paper's recipes, their records, OOD sourcing."""
+"""Arms × seeds go through one runner into one record: your own, the paper's, and the kit's."""
 
+from oatlab._compat import reproduce
 from oatlab.experiments.comparison import compare
 from oatlab.experiments.recipes import recipe
 from oatlab.experiments.records import recorded, recorded_model
-from oatlab.experiments.sweeps import reproduce, start
+from oatlab.experiments.runner import start
 
 __all__ = ["compare", "recipe", "recorded", "recorded_model", "reproduce", "start"]

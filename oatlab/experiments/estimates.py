@@ -6,11 +6,12 @@ import time
 import torch
 
 from oatlab import seeds
-from oatlab.data import Dataset, ImageSet
+from oatlab.data import Dataset, ImageSet, availability
 from oatlab.evaluation.accuracy import plan_attacks
-from oatlab.experiments.recipes import Recipe, missing_data
-from oatlab.experiments.scales import SPARE, Setup
-from oatlab.messages import aligned, duration
+from oatlab.experiments.recipes import Recipe
+from oatlab.experiments.runner import SPARE, Setup
+from oatlab.messages import duration
+from oatlab.tables import Table
 from oatlab.training import Config, Run
 from oatlab.training.config import training_attack, validation_interval
 from oatlab.training.devices import choose_device, choose_precision, describe
@@ -19,29 +20,31 @@ AUTOATTACK_STEPS = 4400  # 1,900 gradients, and 5,000 queries at half the price
 
 
 def dry_run(plan: Recipe) -> str:
-    lines, total = [f"{plan.title}, at {plan.scale} scale. Seeds a row: {plan.runs}.", ""], 0.0
-    table = [("Row", "Model", "Steps", "N", "OOD", "Training", "Testing")]
+    lines, total = [["Row", "Model", "Steps", "N", "OOD", "Training", "Testing"]], 0.0
     for row in plan.rows:
         config, times = row.setup.config, (training_seconds(row.setup), testing_seconds(row.setup))
         total += sum(times) * plan.runs
         sizes = f"{config.steps:,}", f"{config.train_size:,}" if config.train_size else "all"
-        table.append((row.name, config.model, *sizes, row.setup.ood or "-", *map(duration, times)))  # type: ignore[arg-type]
-    lines += aligned(table)
+        lines.append([row.name, config.model, *sizes, row.setup.ood or "-", *map(duration, times)])
     device = describe(choose_device(plan.rows[0].setup.config.device))
-    lines += [
+    missing = [name for name in plan.data if not availability(name).present]
+    notes = [
         f"\nRuns: {len(plan.rows) * plan.runs}. About {duration(total)} ({total:,.0f} s) in all on "
-        f"{device}, estimated from a small batch."
+        f"{device}, estimated from a small batch.",
+        "\nMissing data:" if missing else "\nAll the data is here.",
+        *(f"- {name}: {availability(name).how}" for name in missing),
+        "\nDifferences from the paper:",
+        *(f"- {note}" for note in plan.notes),
     ]
-    missing = missing_data(plan)
-    lines += ["\nMissing data:" if missing else "\nAll the data is here."]
-    lines += [f"- {name}: {how}" for name, (_, how) in missing.items()]
-    return "\n".join([*lines, "\nDifferences from the paper:", *(f"- {n}" for n in plan.notes)])
+    return str(Table(f"{plan.heading}. Seeds a row: {plan.runs}.\n", lines, "\n".join(notes)))
 
 
 def training_seconds(setup: Setup) -> float:
     config, steps = setup.config, setup.config.steps or 0
     update, attack_step = _rates(setup, config.precision)
-    image = update * (2 if config.method == "trades" else 1) + update * (setup.unlabelled == SPARE)
+    image = update * (2 if config.method == "trades" else 1)
+    if setup.unlabelled == SPARE:  # A standard model is trained first, to label them.
+        image += update
     validation = 0.0
     if config.method != "standard":
         image += attack_step * training_attack(config).steps
@@ -65,13 +68,9 @@ def testing_seconds(setup: Setup) -> float:
 
 def _survivors(setup: Setup) -> float:
     """A guess at the share of images that stay unbroken, and so cost every step of an attack."""
-    return (
-        0.02
-        if setup.config.method == "standard"
-        else 0.25
-        if setup.config.model == "small"
-        else 0.5
-    )
+    if setup.config.method == "standard":
+        return 0.02
+    return 0.25 if setup.config.model == "small" else 0.5
 
 
 def _rates(setup: Setup, precision: str) -> tuple[float, float]:

@@ -6,7 +6,7 @@ from typing import Any
 
 
 @dataclass(frozen=True)
-class Trial:
+class PaperRow:
     """One model that the paper trained."""
 
     name: str
@@ -24,10 +24,10 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Table:
+class PaperTable:
     title: str
     metrics: tuple[str, ...]
-    trials: tuple[Trial, ...]
+    rows: tuple[PaperRow, ...]
     runs: int = 1
     notes: tuple[str, ...] = ()
 
@@ -36,7 +36,7 @@ TI = "80m-ti"
 ALL_PSEUDO = 500_000
 
 
-def _trial(
+def _row(
     target: str,
     pixels: int,
     label: str,
@@ -44,12 +44,12 @@ def _trial(
     ood: str | None,
     *reported: float | None,
     **more: Any,
-) -> Trial:
+) -> PaperRow:
     group = target if pixels == 32 else f"{target}{pixels}"
-    return Trial(f"{group}/{label}", target, method, ood, reported, pixels, **more)
+    return PaperRow(f"{group}/{label}", target, method, ood, reported, pixels, **more)
 
 
-def _table1() -> Iterator[Trial]:
+def _table1() -> Iterator[PaperRow]:
     rows: list[Any] = [
         ("cifar10", 32, "standard", None, 95.48, 0.00, 0.00, 0.00),
         ("cifar10", 32, "pgd", None, 87.48, 49.92, 50.80, 48.29),
@@ -69,17 +69,17 @@ def _table1() -> Iterator[Trial]:
     for target, pixels, label, ood, *reported in rows:
         method, _, mixing = label.partition("+")
         name, settings = f"oat-{label}" if ood else label, {"mixing": mixing or "none"}
-        yield _trial(
+        yield _row(
             target, pixels, name, method, ood, *reported, robust_table=True, settings=settings
         )
 
 
-def _pgd_rows(target: str, pixels: int, rows: dict[str | None, Any]) -> Iterator[Trial]:
+def _pgd_rows(target: str, pixels: int, rows: dict[str | None, Any]) -> Iterator[PaperRow]:
     for ood, reported in rows.items():
-        yield _trial(target, pixels, f"oat-{ood}" if ood else "pgd", "pgd", ood, *reported)
+        yield _row(target, pixels, f"oat-{ood}" if ood else "pgd", "pgd", ood, *reported)
 
 
-def _table2() -> Iterator[Trial]:
+def _table2() -> Iterator[PaperRow]:
     yield from _pgd_rows("cifar10", 32, {
         None: (87.48, 50.41, 51.11),
         "svhn": (86.16, 53.70, 52.21),
@@ -93,14 +93,16 @@ def _table2() -> Iterator[Trial]:
     })  # fmt: skip
 
 
-def _by_size(target: str, pixels: int, sizes: Any, rows: dict[str | None, Any]) -> Iterator[Trial]:
+def _by_size(
+    target: str, pixels: int, sizes: Any, rows: dict[str | None, Any]
+) -> Iterator[PaperRow]:
     for column, size in enumerate(sizes):
         for ood, reported in rows.items():
             label = f"{f'n{size}' if size else 'full'}/{f'oat-{ood}' if ood else 'standard'}"
-            yield _trial(target, pixels, label, "standard", ood, reported[column], images=size)
+            yield _row(target, pixels, label, "standard", ood, reported[column], images=size)
 
 
-def _table3() -> Iterator[Trial]:
+def _table3() -> Iterator[PaperRow]:
     cifar: list[Any] = [
         ("cifar10", (65.44, 94.46), (68.56, 94.45), (70.08, 94.43), (72.49, 95.20), 95.28, 95.53),
         ("cifar100", (24.41, 74.87), (24.82, 75.65), (27.04, 76.03), (26.13, 76.30), 77.24, 77.36),
@@ -108,8 +110,8 @@ def _table3() -> Iterator[Trial]:
     for target, alone, svhn, simpsons, tiny, pseudo, fusion in cifar:
         rows = {None: alone, "svhn": svhn, "simpsons": simpsons, TI: tiny}
         yield from _by_size(target, 32, (2500, None), rows)
-        yield _trial(target, 32, "full/pseudo-label", "standard", None, pseudo, pseudo=ALL_PSEUDO)
-        yield _trial(target, 32, "full/fusion", "standard", TI, fusion, pseudo=ALL_PSEUDO)
+        yield _row(target, 32, "full/pseudo-label", "standard", None, pseudo, pseudo=ALL_PSEUDO)
+        yield _row(target, 32, "full/fusion", "standard", TI, fusion, pseudo=ALL_PSEUDO)
     imgnet: list[Any] = [
         (64, (37.90, 86.93), (36.21, 86.71), (41.84, 88.37), (42.18, 87.88)),
         (160, (33.36, 90.91), (35.93, 91.23), (40.11, 91.42), (40.41, 91.87)),
@@ -119,8 +121,8 @@ def _table3() -> Iterator[Trial]:
         yield from _by_size("imagenette", pixels, (100, None), rows)
 
 
-def _table6() -> Iterator[Trial]:
-    yield _trial("imagewoof", 64, "standard", "standard", None, 75.77, None, None)
+def _table6() -> Iterator[PaperRow]:
+    yield _row("imagewoof", 64, "standard", "standard", None, 75.77, None, None)
     yield from _pgd_rows("imagewoof", 64, {
         None: (53.64, 16.18, 14.81),
         "imgnet990": (48.24, 22.09, 17.10),
@@ -128,7 +130,7 @@ def _table6() -> Iterator[Trial]:
     })  # fmt: skip
 
 
-def _table7() -> Iterator[Trial]:
+def _table7() -> Iterator[PaperRow]:
     sizes = (100, 250, 500, 1250, 2500, None)
     yield from _by_size("imagewoof", 64, sizes, {
         None: (19.42, 25.48, 31.49, 47.04, 57.12, 75.77),
@@ -142,15 +144,13 @@ def _table7() -> Iterator[Trial]:
     })  # fmt: skip
 
 
-def _table8() -> Iterator[Trial]:
+def _table8() -> Iterator[PaperRow]:
     rows = [(57.45, 52.65), (58.25, 52.16), (58.31, 52.02), (59.04, 51.71), (59.48, 51.24)]
     for alpha, reported in enumerate(rows, 1):
-        yield _trial(
-            "cifar10", 32, f"alpha{alpha}", "pgd", TI, *reported, settings={"alpha": alpha}
-        )
+        yield _row("cifar10", 32, f"alpha{alpha}", "pgd", TI, *reported, settings={"alpha": alpha})
 
 
-def _table9() -> Iterator[Trial]:
+def _table9() -> Iterator[PaperRow]:
     # Target, pixels, γ, and for each OOD set the error without and with Mixup.
     groups: list[Any] = [
         ("cifar10", 32, 0.6, {None: (5.54, 4.11), TI: (4.80, 3.88)}),
@@ -162,47 +162,45 @@ def _table9() -> Iterator[Trial]:
     ]  # fmt: skip
     for target, pixels, gamma, rows in groups:
         for ood, (error, _) in rows.items():
-            yield _trial(
-                target, pixels, f"oat-{ood}" if ood else "standard", "standard", ood, error
-            )
+            yield _row(target, pixels, f"oat-{ood}" if ood else "standard", "standard", ood, error)
         for ood, (_, error) in rows.items():
             label, settings = (
                 f"oat-{ood}+mixup" if ood else "mixup",
                 {"mixing": "mixup", "gamma": gamma},
             )
-            yield _trial(target, pixels, label, "standard", ood, error, settings=settings)
+            yield _row(target, pixels, label, "standard", ood, error, settings=settings)
 
 
-def _figure1() -> Iterator[Trial]:
+def _figure1() -> Iterator[PaperRow]:
     for size in (50_000, 100_000, 250_000, ALL_PSEUDO):
         part = f"a/{size // 1000}k"
-        yield Trial(f"{part}/pseudo-label", "cifar10", "pgd", pseudo=size)
+        yield PaperRow(f"{part}/pseudo-label", "cifar10", "pgd", pseudo=size)
         thirds = {"weights": (1 / 3, 1 / 3, 1 / 3)}
-        yield Trial(f"{part}/oat", "cifar10", "pgd", TI, pseudo=size, settings=thirds)
+        yield PaperRow(f"{part}/oat", "cifar10", "pgd", TI, pseudo=size, settings=thirds)
     metrics, shares = ("pg-trades", "pg-madry", "pg-rst", "aa"), {"shares": (0.25, 0.25, 0.5)}
-    yield Trial("b/rst", "cifar10", "rst", pseudo=ALL_PSEUDO, metrics=metrics)
-    yield Trial(
+    yield PaperRow("b/rst", "cifar10", "rst", pseudo=ALL_PSEUDO, metrics=metrics)
+    yield PaperRow(
         "b/oat-rst", "cifar10", "rst", TI, pseudo=ALL_PSEUDO, metrics=metrics, settings=shares
     )
 
 
-def _figure2() -> Iterator[Trial]:
+def _figure2() -> Iterator[PaperRow]:
     # Crops and flips would themselves hinder memorising, so the test runs without them.
     randomised = {"random_labels": True, "augment": False}
     for part, metric, settings in (("a", "train-error", randomised), ("b", "error", {})):
         for label, ood in (("standard", None), ("oat", TI)):
-            yield Trial(
+            yield PaperRow(
                 f"{part}/{label}", "cifar10", "standard", ood, metrics=(metric,), settings=settings
             )
 
 
-def _controls() -> Iterator[Trial]:
-    yield Trial("pgd", "cifar10", "pgd")
-    yield Trial("oat", "cifar10", "pgd", TI)
-    yield Trial("label-smoothing", "cifar10", "pgd", settings={"label_smoothing": 0.5})
-    yield Trial("noise", "cifar10", "pgd", "noise")
-    yield Trial("alpha0", "cifar10", "pgd", TI, settings={"alpha": 0})
-    yield Trial("short-schedule", "cifar10", "pgd", shortened=3)
+def _controls() -> Iterator[PaperRow]:
+    yield PaperRow("pgd", "cifar10", "pgd")
+    yield PaperRow("oat", "cifar10", "pgd", TI)
+    yield PaperRow("label-smoothing", "cifar10", "pgd", settings={"label_smoothing": 0.5})
+    yield PaperRow("noise", "cifar10", "pgd", "noise")
+    yield PaperRow("alpha0", "cifar10", "pgd", TI, settings={"alpha": 0})
+    yield PaperRow("short-schedule", "cifar10", "pgd", shortened=3)
 
 
 _PGD20 = ("clean", "pgd20", "cw20")
@@ -211,32 +209,32 @@ _STEPS = "Table 5 gives no steps between N = 100 and the full set; we keep N = 1
 _BETA = "The paper does not say how the mixing weight is drawn; we use Beta(1, 1)."
 
 TABLES = {
-    "table1": Table(
+    "table1": PaperTable(
         "Table 1: OAT-A", ("clean", "pgd100", "cw100", "aa"), (*_table1(),), 1, (_BETA,)
     ),
-    "table2": Table("Table 2: OAT-A with other OOD sets", _PGD20, (*_table2(),)),
-    "table3": Table(
+    "table2": PaperTable("Table 2: OAT-A with other OOD sets", _PGD20, (*_table2(),)),
+    "table3": PaperTable(
         "Table 3: OAT-S", ("clean",), (*_table3(),), 5, ("Fusion's weights (½, ¼, ¼) are ours.",)
     ),
-    "table6": Table("Table 6: OAT-A on Imagewoof", _PGD20, (*_table6(),)),
-    "table7": Table("Table 7: OAT-S on Imagewoof", ("clean",), (*_table7(),), 5, (_STEPS,)),
-    "table8": Table("Table 8: the effect of α", ("pgd20", "cw20"), (*_table8(),)),
-    "table9": Table("Table 9: OAT with Mixup", ("error",), (*_table9(),), 1, (_BETA,)),
-    "figure1": Table(
+    "table6": PaperTable("Table 6: OAT-A on Imagewoof", _PGD20, (*_table6(),)),
+    "table7": PaperTable("Table 7: OAT-S on Imagewoof", ("clean",), (*_table7(),), 5, (_STEPS,)),
+    "table8": PaperTable("Table 8: the effect of α", ("pgd20", "cw20"), (*_table8(),)),
+    "table9": PaperTable("Table 9: OAT with Mixup", ("error",), (*_table9(),), 1, (_BETA,)),
+    "figure1": PaperTable(
         "Figure 1: with pseudo-labelled images",
         ("pgd100",),
         (*_figure1(),),
         1,
         (_PLOTTED, "The sizes in part (a) are ours."),
     ),
-    "figure2": Table(
+    "figure2": PaperTable(
         "Figure 2: the randomization test",
         ("error",),
         (*_figure2(),),
         1,
         (_PLOTTED, "The settings are Table 5's for full CIFAR-10."),
     ),
-    "controls": Table(
+    "controls": PaperTable(
         "Controls for OAT-A", _PGD20, (*_controls(),), 1, ("The paper has no such table.",)
     ),
 }

@@ -2,21 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from oatlab.data import availability
-from oatlab.experiments.paper import TABLES, TI, Trial
-from oatlab.experiments.scales import SCALES, SPARE, Setup, paper_ood, setup_of
+from oatlab.evaluation.accuracy import plan_attacks
+from oatlab.experiments.paper import TABLES, TI, PaperRow
+from oatlab.experiments.records import Record, is_under
+from oatlab.experiments.runner import SPARE, UNATTACKED, Arm, Setup, run_arms
+from oatlab.experiments.scales import SCALES, paper_ood, setup_of
 from oatlab.messages import UserError
 
 RECIPES = tuple(TABLES)
-
-
-@dataclass(frozen=True)
-class Row:
-    name: str
-    setup: Setup
-    paper: dict[str, float]  # the paper's figure for each metric that it reports, as a fraction
 
 
 @dataclass(frozen=True)
@@ -24,17 +21,36 @@ class Recipe:
     name: str
     title: str
     scale: str
-    rows: tuple[Row, ...]
+    rows: tuple[Arm, ...]
     runs: int  # seeds a row
     notes: tuple[str, ...]  # where it differs from the paper
 
     @property
+    def heading(self) -> str:
+        return f"{self.title}, at {self.scale} scale"
+
+    @property
     def data(self) -> list[str]:
-        return list(dict.fromkeys(name for row in self.rows for name in sources(row.setup)))
+        return list(dict.fromkeys(name for row in self.rows for name in row.setup.data))
 
+    @property
+    def metrics(self) -> list[str]:
+        return list(dict.fromkeys(metric for row in self.rows for metric in row.setup.metrics))
 
-def sources(setup: Setup) -> list[str]:
-    return [name for name in (setup.target, setup.ood, setup.unlabelled) if name and name != SPARE]
+    def run(self, out: str | Path = "results") -> Record:
+        """Train and test what `out` does not yet hold. Recipes that share a run train it once."""
+        config = self.rows[0].setup.config
+        plan_attacks([metric for metric in self.metrics if metric not in UNATTACKED], config.eps)
+        found = {name: availability(name) for name in self.data}
+        lacking = {name: it for name, it in found.items() if not (it.present or it.downloadable)}
+        if lacking:
+            cures = "".join(f"\n  {name}: {it.how}" for name, it in lacking.items())
+            raise UserError(
+                f"{self.name} needs data that is not here. Get it, name a stand-in "
+                f"(--use NAME=OTHER), or run other rows (--row).{cures}"
+            )
+        record = run_arms(self.rows, range(config.seed, config.seed + self.runs), out, self.heading)
+        return replace(record, name=self.name, notes=list(self.notes))
 
 
 def recipe(
@@ -63,13 +79,11 @@ def recipe(
         raise UserError("A recipe needs runs that end. Give it a number of steps.")
     table, unused, swaps = TABLES[name], set(use or ()), dict(use or {})
     planned, notes = [], [*_scale_notes(scale, settings), *table.notes]
-    for trial in _chosen(table.trials, [rows] if isinstance(rows, str) else rows):
-        setup = setup_of(trial, scale, table.metrics)
-        wanted = paper_ood(trial)
-        unused -= {*sources(setup), wanted, trial.ood, setup.unlabelled}
-        ood = next(
-            (swaps[key] for key in (wanted, trial.ood, setup.ood) if key in swaps), setup.ood
-        )
+    for row in _chosen(table.rows, [rows] if isinstance(rows, str) else rows):
+        setup = setup_of(row, scale, table.metrics)
+        wanted = paper_ood(row)
+        unused -= {*setup.data, wanted, row.ood, setup.unlabelled}
+        ood = next((swaps[key] for key in (wanted, row.ood, setup.ood) if key in swaps), setup.ood)
         setup = replace(
             setup,
             config=setup.config.replace(**settings),
@@ -79,10 +93,10 @@ def recipe(
             test_size=test_size or setup.test_size,
             aa_size=test_size or setup.aa_size,
         )
-        reported = zip(setup.metrics, trial.reported, strict=False)
+        reported = zip(setup.metrics, row.reported, strict=False)
         paper = {metric: round(value / 100, 4) for metric, value in reported if value is not None}
-        planned.append(Row(trial.name, setup, paper))
-        notes += _row_notes(trial, setup)
+        planned.append(Arm(row.name, setup, paper))
+        notes += _row_notes(row, setup)
     if unused:
         raise UserError(
             f"These rows do not use {', '.join(sorted(unused))}. A dry run lists their data."
@@ -91,23 +105,12 @@ def recipe(
     return Recipe(name, table.title, scale, tuple(planned), runs, tuple(dict.fromkeys(notes)))
 
 
-def missing_data(plan: Recipe) -> dict[str, tuple[bool, str]]:
-    """For each set that is not here: whether it downloads by itself, and how to get it."""
-    found = {name: availability(name) for name in plan.data}
-    return {name: (it.downloadable, it.how) for name, it in found.items() if not it.present}
-
-
-def is_under(name: str, wanted: str) -> bool:
-    """Whether `wanted` names this row, or a group that it is in."""
-    return f"{name}/".startswith(f"{wanted.lower().rstrip('/')}/")
-
-
-def _chosen(trials: Sequence[Trial], rows: Sequence[str]) -> list[Trial]:
-    for row in rows:
-        if not any(is_under(trial.name, row) for trial in trials):
-            names = ", ".join(trial.name for trial in trials)
-            raise UserError(f"There is no row {row!r}. The rows are {names}.")
-    return [trial for trial in trials if not rows or any(is_under(trial.name, row) for row in rows)]
+def _chosen(rows: Sequence[PaperRow], names: Sequence[str]) -> list[PaperRow]:
+    for name in names:
+        if not any(is_under(row.name, name) for row in rows):
+            choices = ", ".join(row.name for row in rows)
+            raise UserError(f"There is no row {name!r}. The rows are {choices}.")
+    return [row for row in rows if not names or any(is_under(row.name, name) for name in names)]
 
 
 def _scale_notes(scale: str, settings: dict[str, Any]) -> list[str]:
@@ -129,15 +132,15 @@ def _scale_notes(scale: str, settings: dict[str, Any]) -> list[str]:
     return notes
 
 
-def _row_notes(trial: Trial, setup: Setup) -> list[str]:
+def _row_notes(row: PaperRow, setup: Setup) -> list[str]:
     notes = []
-    if setup.ood != paper_ood(trial):
-        why = ", which its authors withdrew" if trial.ood == TI else ""
-        notes.append(f"{setup.ood} stands in for {trial.ood}{why}.")
-    if setup.target.removesuffix("-160") != trial.target:
-        notes.append(f"{setup.target} stands in for {trial.target}.")
-    elif trial.pixels > 32:
-        notes.append(f"{trial.target} has its own split, not the paper's (9,894 and 3,500).")
+    if setup.ood != paper_ood(row):
+        why = ", which its authors withdrew" if row.ood == TI else ""
+        notes.append(f"{setup.ood} stands in for {row.ood}{why}.")
+    if setup.target.removesuffix("-160") != row.target:
+        notes.append(f"{setup.target} stands in for {row.target}.")
+    elif row.pixels > 32:
+        notes.append(f"{row.target} has its own split, not the paper's (9,894 and 3,500).")
     if setup.ood in ("imgnet990", "imgnet990-160"):
         notes.append(
             "imgnet990 is used whole. The paper ranked it first: to do so, run "
@@ -145,16 +148,16 @@ def _row_notes(trial: Trial, setup: Setup) -> list[str]:
         )
     if setup.ood == "places365":
         notes.append("places365 is its 36,500 validation images, unless you supplied more.")
-    if setup.pixels != trial.pixels:
-        notes.append(f"The {trial.pixels} px rows run at {setup.pixels} px.")
+    if setup.pixels != row.pixels:
+        notes.append(f"The {row.pixels} px rows run at {setup.pixels} px.")
     if setup.unlabelled == SPARE:
         notes.append(
             f"Pseudo-label rows have {setup.config.train_size or 0:,} labelled images. "
             "The unlabelled ones are other training images, model-labelled by a standard model. "
             "Compare them only with rows of the same N."
         )
-    if trial.pseudo and setup.config.unlabelled_size not in (trial.pseudo, None):
-        notes.append(f"{setup.config.unlabelled_size:,} pseudo-labels stand for {trial.pseudo:,}.")
+    if row.pseudo and setup.config.unlabelled_size not in (row.pseudo, None):
+        notes.append(f"{setup.config.unlabelled_size:,} pseudo-labels stand for {row.pseudo:,}.")
     if setup.config.attack_batchnorm == "batch" and setup.config.model == "wrn-34-10":
         notes.append(
             "WRN-34-10 is TRADES' variant in every row; the authors' PGD rows used Madry's."

@@ -1,30 +1,34 @@
-"""Results that ship with the kit, seed by seed, with where each came from. studies/ makes them."""
+"""`Record`: what an experiment gave, arm by arm and seed by seed. Some ship with the kit."""
 
 import json
+import math
+import re
 import statistics
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import pandas as pd
+from scipy import stats
 from torch import nn
 
-from oatlab.experiments.comparison import Difference, mean_and_spread, paired_difference, pick
-from oatlab.experiments.recipes import is_under
-from oatlab.experiments.scales import UNATTACKED
-from oatlab.messages import UserError, aligned
+from oatlab._compat import also_called
+from oatlab.experiments.paper import TABLES
+from oatlab.messages import UserError
 from oatlab.models.weights import read_tensors
+from oatlab.tables import Table
 from oatlab.training import Config
 from oatlab.training.folder import check_format
 from oatlab.training.inputs import network_of
 
 FOLDER = Path(__file__).parent / "shipped"
 RECORD_FORMAT = 1
-MODELS = {"baseline": "pgd", "oat": "oat"}  # and the row of "controls" that each comes from
+MODELS = {"baseline": "pgd", "oat": "oat"}  # and the arm of "controls" that each comes from
 
 
 def recorded(name: str) -> "Record":
-    """One of the kit's recorded experiments, such as "controls" or "table1". Nothing is trained."""
+    """One of the kit's recorded experiments, such as "biased" or "table1". Nothing is trained."""
     return read_record(pick("record", name, {f.stem: f for f in sorted(FOLDER.glob("*.json"))}))
 
 
@@ -42,68 +46,140 @@ def read_record(file: Path) -> "Record":
     return Record(*(stored[key] for key in ("name", "title", "command", "notes", "rows")))
 
 
-@dataclass(frozen=True, repr=False)
+class Difference(NamedTuple):
+    """The mean over seeds of a paired difference, and its 95% interval (Student's t)."""
+
+    mean: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        interval = f"{100 * self.low:+.1f} to {100 * self.high:+.1f}"
+        return f"{100 * self.mean:+.1f} ({'one seed' if math.isinf(self.low) else interval})"
+
+
+def paired_difference(ours: Sequence[float], theirs: Sequence[float]) -> Difference:
+    gaps = [a - b for a, b in zip(ours, theirs, strict=True)]
+    mean, half = statistics.mean(gaps), math.inf
+    if len(gaps) > 1:
+        half = float(stats.t.ppf(0.975, len(gaps) - 1) * stats.sem(gaps))
+    return Difference(mean, mean - half, mean + half)
+
+
+def mean_and_spread(values: Sequence[float]) -> str:
+    """In percent, with the standard deviation over seeds if there are several."""
+    spread = f" ± {100 * statistics.stdev(values):.1f}" if len(values) > 1 else ""
+    return f"{100 * statistics.mean(values):.1f}{spread}"
+
+
+@dataclass(repr=False)
 class Record:
-    """Rows of runs. Showing one gives its table; docs/records.md describes what it holds."""
+    """`frame()` has the figures, and `rows` where they came from. Showing it gives its table."""
 
     name: str
     title: str
-    command: str
-    notes: list[str]
-    rows: dict[str, dict[str, Any]]
+    command: str = ""  # that made it, if it ships with the kit
+    notes: list[str] = field(default_factory=list)
+    rows: dict[str, dict[str, Any]] = field(default_factory=dict)  # by arm
 
-    def values(self, row: str, metric: str = "worst", checkpoint: str = "last") -> list[float]:
+    def add(self, arm: str, of_arm: dict[str, Any], of_seed: dict[str, Any]) -> None:
+        """Take in one run, in place of an earlier one of the same arm and seed."""
+        runs = {run["seed"]: run for run in self.rows.get(arm, {}).get("runs", ())}
+        runs[of_seed["seed"]] = of_seed
+        self.rows[arm] = {**of_arm, "runs": list(runs.values())}
+
+    def frame(self) -> pd.DataFrame:
+        """A line a figure: arm, seed, checkpoint, metric, and value as a fraction."""
+        lines = [
+            (arm, run["seed"], checkpoint, metric, value)
+            for arm, row in self.rows.items()
+            for run in row["runs"]
+            for checkpoint, values in run["values"].items()
+            for metric, value in values.items()
+        ]
+        return pd.DataFrame(lines, columns=["arm", "seed", "checkpoint", "metric", "value"])
+
+    @also_called(arm="row")
+    def values(self, arm: str, metric: str = "worst", checkpoint: str = "last") -> list[float]:
         """One figure a seed, as a fraction."""
-        return list(self._by_seed(row, metric, checkpoint).values())
+        return self._by_seed(arm, metric, checkpoint).tolist()
 
-    def mean(self, row: str, metric: str = "worst", checkpoint: str = "last") -> float:
-        return statistics.mean(self.values(row, metric, checkpoint))
+    @also_called(arm="row")
+    def mean(self, arm: str, metric: str = "worst", checkpoint: str = "last") -> float:
+        return statistics.mean(self.values(arm, metric, checkpoint))
 
+    @also_called(arm="row")
     def difference(
-        self, row: str, metric: str = "worst", checkpoint: str = "last", against: str | None = None
+        self, arm: str, metric: str = "worst", checkpoint: str = "last", against: str | None = None
     ) -> Difference:
-        """`row` less `against`, seed by seed. By default that is the same run without the idea."""
-        other = against or self._row(row)["against"]
+        """`arm` less `against`, seed by seed. By default that is the arm's baseline."""
+        other = against or self._row(arm)["against"]
         if other is None:
-            raise UserError(f"{row} is a baseline. Name a row to compare it with, as against=.")
-        return paired_difference(*self.paired([(row, metric), (other, metric)], checkpoint))
+            raise UserError(f"{arm} is a baseline. Name an arm to compare it with, as against=.")
+        return paired_difference(*self.paired([(arm, metric), (other, metric)], checkpoint))
 
     def paired(self, figures: Sequence[tuple[str, str]], checkpoint: str) -> list[list[float]]:
-        """The values of each (row, metric), on the seeds that all of them have."""
-        each = [self._by_seed(row, metric, checkpoint) for row, metric in figures]
-        if not (seeds := [seed for seed in each[0] if all(seed in it for it in each)]):
-            rows = " and ".join(row for row, _ in figures)
-            raise UserError(f"{rows} have no seed in common. Compare their means instead.")
-        return [[values[seed] for seed in seeds] for values in each]
+        """The values of each (arm, metric), on the seeds that all of them have."""
+        each = [self._by_seed(arm, metric, checkpoint) for arm, metric in figures]
+        shared = pd.concat(each, axis=1, join="inner")
+        if shared.empty:
+            arms = " and ".join(arm for arm, _ in figures)
+            raise UserError(f"{arms} have no seed in common. Compare their means instead.")
+        return shared.to_numpy().T.tolist()
 
-    def paper_gain(self, row: str, metric: str) -> float | None:
+    @also_called(arm="row")
+    def paper_gain(self, arm: str, metric: str) -> float | None:
         """The same difference between the paper's figures, if it gives both."""
-        pair = [self._row(name)["paper"] for name in (row, self._row(row)["against"] or row)]
+        pair = [self._row(name)["paper"] for name in (arm, self._row(arm)["against"] or arm)]
         for name, sign in ((metric, 1), ("error" if metric == "clean" else metric, -1)):
             if all(name in figures for figures in pair):
                 return sign * (pair[0][name] - pair[1][name])
         return None
 
-    def config(self, row: str) -> Config:
-        return Config(**self._row(row)["config"])
+    @also_called(arm="row")
+    def config(self, arm: str) -> Config:
+        return Config(**self._row(arm)["config"])
 
-    def curves(self, row: str) -> list[dict[str, list[float]]]:
+    @also_called(arm="row")
+    def curves(self, arm: str) -> list[dict[str, list[float]]]:
         """For each seed, its validation: step, clean, train, and robust where it attacks."""
-        return [run["curves"] for run in self._row(row)["runs"]]
+        return [run["curves"] for run in self._row(arm)["runs"]]
 
-    def metrics(self, row: str, checkpoint: str = "last") -> list[str]:
-        """What every seed of the row has."""
-        each = list(self._figures(row, checkpoint).values())
+    @also_called(arm="row")
+    def metrics(self, arm: str, checkpoint: str = "last") -> list[str]:
+        """What every seed of the arm has."""
+        each = list(self._figures(arm, checkpoint).values())
         return [name for name in each[0] if all(name in values for values in each)]
 
     def select(self, *rows: str) -> "Record":
-        """The rows with those names, or under those prefixes, and what they are compared with."""
+        """The arms with those names, or under those prefixes, and what they are compared with."""
         kept: set[str] = set()
         for wanted in rows:
-            names = [name for name in self.rows if is_under(name, wanted)]
+            names = [name for name in self.rows if name == wanted or is_under(name, wanted)]
             kept |= {*names, *(self._row(name)["against"] for name in names or [wanted])}
-        chosen = {name: row for name, row in self.rows.items() if name in kept}
-        return Record(self.name, self.title, self.command, self.notes, chosen)
+        return replace(self, rows={name: row for name, row in self.rows.items() if name in kept})
+
+    def label(self, arm: str) -> str:
+        """A recipe names an arm after the paper's data. Its label says what was really used."""
+        row = self._row(arm)
+        if self.name not in TABLES:
+            return arm
+        used = {
+            r"(?<=/)(?:n\d+|full)(?=/)": f"{row['train_size']:,} images",
+            r"(?<=/)\d+k(?=/)": f"{row['config']['unlabelled_size'] or 0:,} unlabelled",
+            r"(?<=imagenette)\d+|(?<=imagewoof)\d+": f" {row.get('pixels', 32)} px",
+            r"80m-ti|imgnet990|places365|visda17|simpsons|fashion|svhn": Path(
+                row["ood"] or ""
+            ).name,
+        }
+        for pattern, text in used.items():
+            arm = text.join(re.split(pattern, arm))
+        return arm
+
+    @property
+    def results(self) -> dict[str, list[dict[str, Any]]]:
+        """For each arm and seed of an experiment run here, what its result.json holds."""
+        return {arm: [run["result"] for run in row["runs"]] for arm, row in self.rows.items()}
 
     @property
     def seeds(self) -> list[int]:
@@ -112,74 +188,105 @@ class Record:
     @property
     def provenance(self) -> str:
         runs = [run for row in self.rows.values() for run in row["runs"]]
-        commits, machines = (sorted({run[key] for run in runs}) for key in ("commit", "hardware"))
-        return f"Recorded by `{self.command}` at {', '.join(commits)}, on {'; '.join(machines)}."
+        machines = "; ".join(sorted({run["hardware"] for run in runs}))
+        if not self.command:
+            return f"Run on {machines}."
+        commits = ", ".join(sorted({run["commit"] for run in runs}))
+        return f"Recorded by `{self.command}` at {commits}, on {machines}."
 
-    def table(self, checkpoint: str = "last", gain: str | None = None) -> "Table":
-        """Every metric at one checkpoint, and each row's paired gain in the metric `gain`."""
-        found = dict.fromkeys(m for row in self.rows for m in self.metrics(row, checkpoint))
-        attacked = any(m not in (*UNATTACKED, "worst") for m in found)
+    def shown_metrics(self, checkpoint: str = "last") -> list[str]:
+        """All but those that repeat another."""
+        found = dict.fromkeys(m for arm in self.rows for m in self.metrics(arm, checkpoint))
+        return [metric for metric in found if metric not in ("worst", "error")]
+
+    def table(
+        self,
+        checkpoint: str = "last",
+        gain: str | None = None,
+        *,
+        metrics: Sequence[str] | None = None,
+        paper: bool = False,
+    ) -> Table:
+        """`metrics` at one checkpoint, and each arm's paired gain in the metric `gain`.
+
+        With `paper`, the paper's figures stand beside ours, in brackets.
+        """
+        shown = self.shown_metrics(checkpoint)
+        attacked = any(re.match(r"pg|cw|aa|fgsm", metric) for metric in shown)
         gain = gain or ("worst" if attacked else "clean")
-        metrics = [m for m in found if m == gain or m not in ("worst", "error")]
-        lines = [["Row", "N", "Seeds", *metrics, f"Gain in {gain} (95% interval)"]]
-        for name, row in self.rows.items():
-            has = self.metrics(name, checkpoint)
-            cells = [
-                mean_and_spread(self.values(name, m, checkpoint)) if m in has else "–"
-                for m in metrics
-            ]
-            other = row["against"]
-            paired = other in self.rows and gain in has and gain in self.metrics(other, checkpoint)
-            lead = (
-                f"{self.difference(name, gain, checkpoint)} over {other.rpartition('/')[2]}"
-                if paired
-                else ""
-            )
-            lines.append([name, f"{row['train_size']:,}", str(len(row["runs"])), *cells, lead])
-        title = f"{self.title}. Recorded, {checkpoint} checkpoint, in %, mean ± s.d. over seeds."
-        return Table(title, lines, f"{self._tested_on(metrics)} {self.provenance}")
+        columns = list(metrics or dict.fromkeys([*shown, gain]))
+        lines = [["Arm", "N", "Seeds", *columns, f"Gain in {gain} (95% interval)"]]
+        for arm, row in self.rows.items():
+            counts = f"{row['train_size']:,}", str(len(row["runs"]))
+            cells = [self._cell(arm, metric, checkpoint, paper) for metric in columns]
+            lines.append([self.label(arm), *counts, *cells, self._gain(arm, gain, checkpoint)])
+        if not any(line[-1] for line in lines[1:]):
+            lines = [line[:-1] for line in lines]
+        kind = "Recorded, " if self.command else "At the "
+        title = f"{self.title}. {kind}{checkpoint} checkpoint, in %, mean ± s.d. over seeds."
+        return Table(title, lines, f"{self._tested_on(columns)} {self.provenance}")
+
+    def plot(self, metrics: Sequence[str] | None = None, checkpoint: str = "last") -> Any:
+        """A matplotlib `Figure` with every seed of every arm."""
+        from oatlab.views.records import levels
+
+        return levels(self, metrics or self.shown_metrics(checkpoint)[:4], checkpoint)
 
     def __repr__(self) -> str:
-        return repr(self.table())
+        return "\n\n".join(map(repr, self._tables()))
 
     def _repr_markdown_(self) -> str:
-        return self.table()._repr_markdown_()
+        return "\n\n".join(table._repr_markdown_() for table in self._tables())
+
+    def _tables(self) -> list[Table]:
+        """For an experiment run here, the best checkpoint too, if validation chose one."""
+        validated = any(curves["step"] for arm in self.rows for curves in self.curves(arm))
+        checkpoints = ["last", "best"] if validated and not self.command else ["last"]
+        return [self.table(checkpoint) for checkpoint in checkpoints]
+
+    def _cell(self, arm: str, metric: str, checkpoint: str, with_paper: bool) -> str:
+        has = metric in self.metrics(arm, checkpoint)
+        ours = mean_and_spread(self.values(arm, metric, checkpoint)) if has else "–"
+        theirs = self.rows[arm]["paper"].get(metric) if with_paper else None
+        return ours if theirs is None else f"{ours} [{100 * theirs:.2f}]"
+
+    def _gain(self, arm: str, metric: str, checkpoint: str) -> str:
+        other = self.rows[arm]["against"]
+        if other == arm or other not in self.rows:
+            return ""
+        if not all(metric in self.metrics(each, checkpoint) for each in (arm, other)):
+            return ""
+        return f"{self.difference(arm, metric, checkpoint)} over {other.rpartition('/')[2]}"
 
     def _tested_on(self, metrics: list[str]) -> str:
         def sizes(key: str) -> str:
             return " or ".join({f"{row[key]:,}": 0 for row in self.rows.values() if row[key]})
 
-        fewer = f", and aa on {sizes('aa_size')} of them, so its level differs by chance too"
-        return f"Tested on {sizes('test_size')} images{fewer * ('aa' in metrics)}."
+        if "aa" in metrics and sizes("aa_size"):
+            fewer = f"aa on {sizes('aa_size')} of them, so its level differs by chance too"
+            return f"Tested on {sizes('test_size')} images, and {fewer}."
+        return f"Tested on {sizes('test_size')} images."
 
-    def _row(self, name: str) -> dict[str, Any]:
-        return pick("row", name, self.rows)
+    def _row(self, arm: str) -> dict[str, Any]:
+        return pick("arm", arm, self.rows)
 
-    def _by_seed(self, row: str, metric: str, checkpoint: str) -> dict[int, float]:
-        pick("metric", metric, dict.fromkeys(self.metrics(row, checkpoint)))
-        return {seed: values[metric] for seed, values in self._figures(row, checkpoint).items()}
+    def _by_seed(self, arm: str, metric: str, checkpoint: str) -> pd.Series:
+        pick("metric", metric, dict.fromkeys(self.metrics(arm, checkpoint)))
+        return pd.Series({seed: it[metric] for seed, it in self._figures(arm, checkpoint).items()})
 
-    def _figures(self, name: str, checkpoint: str) -> dict[int, dict[str, float]]:
-        row = self._row(name)
-        if checkpoint == "chosen":  # whichever of the two the row's tuning picked
+    def _figures(self, arm: str, checkpoint: str) -> dict[int, dict[str, float]]:
+        row = self._row(arm)
+        if checkpoint == "chosen":  # whichever of the two the arm's tuning picked
             checkpoint = row.get("chosen") or checkpoint
         return {run["seed"]: pick("checkpoint", checkpoint, run["values"]) for run in row["runs"]}
 
 
-@dataclass(frozen=True, repr=False)
-class Table:
-    """Columns in a terminal, and Markdown in a notebook. The first line is the header."""
+def is_under(name: str, wanted: str) -> bool:
+    """Whether `wanted` names this arm, or a group that it is in."""
+    return f"{name}/".startswith(f"{wanted.lower().rstrip('/')}/")
 
-    title: str
-    lines: list[list[str]]
-    note: str
 
-    def __repr__(self) -> str:
-        return "\n".join([self.title, *aligned(self.lines), self.note])
-
-    def markdown(self) -> str:
-        header, *body = (f"| {' | '.join(line)} |" for line in self.lines)
-        return "\n".join([header, "|:--" * len(self.lines[0]) + "|", *body])
-
-    def _repr_markdown_(self) -> str:
-        return f"**{self.title}**\n\n{self.markdown()}\n\n<small>{self.note}</small>"
+def pick(kind: str, name: str, choices: Mapping[str, Any]) -> Any:
+    if name not in choices:
+        raise UserError(f"There is no {kind} {name!r}. Choose from {', '.join(choices)}.")
+    return choices[name]

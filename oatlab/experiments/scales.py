@@ -1,85 +1,48 @@
-"""A trial of the paper at each scale: its `Config`, and the data that it uses."""
+"""A row of the paper at each scale: its `Config`, and the data that it uses."""
 
-from dataclasses import dataclass
-from typing import Any
-
-from torch import nn
-
-from oatlab.data import Dataset, ImageSet, availability
-from oatlab.evaluation import Report, evaluate
-from oatlab.experiments.paper import TI, Trial
+from oatlab.data import availability
+from oatlab.experiments.paper import TI, PaperRow
+from oatlab.experiments.runner import SPARE, Setup
 from oatlab.training import Config
 
 SCALES = ("quick", "class", "colab", "paper")
-UNATTACKED = ("clean", "error", "train-error")
-SPARE = "spare"  # unlabelled images: the target's training images that the run does not use
 
 
-@dataclass(frozen=True)
-class Setup:
-    """Everything that decides a row's runs, but the seed."""
-
-    config: Config
-    target: str
-    pixels: int
-    ood: str | None
-    unlabelled: str | None
-    metrics: tuple[str, ...]
-    test_size: int | None
-    aa_size: int | None  # AutoAttack costs fifty times as much an image as PGD-100
-    step_size: float | None  # of the test attacks
-
-    @property
-    def attacks(self) -> list[str]:
-        """All but AutoAttack, which sees fewer images."""
-        return [metric for metric in self.metrics if metric not in (*UNATTACKED, "aa")]
-
-    def config_for(self, target: Dataset, seed: int) -> Config:
-        """Where the data folder holds a subset that is smaller than `train_size`, all is used."""
-        config = self.config.replace(seed=seed)
-        whole = (config.train_size or 0) > len(target.train)
-        return config.replace(train_size=None) if whole else config
-
-    def test(self, model: nn.Module, images: ImageSet) -> Report:
-        options: dict[str, Any] = {"size": self.test_size, "step_size": self.step_size}
-        return evaluate(model, images, self.attacks, self.config.eps, **options)
-
-
-def paper_config(trial: Trial) -> Config:
+def paper_config(row: PaperRow) -> Config:
     """Tables 4 and 5, Appendices D, E and H, and the authors' code where those are silent."""
-    cifar, full = trial.pixels == 32, trial.images is None
+    cifar, full = row.pixels == 32, row.images is None
     config = Config(
-        method="trades" if trial.method == "rst" else trial.method,
-        train_size=trial.images,
-        unlabelled_size=trial.pseudo,
+        method="trades" if row.method == "rst" else row.method,
+        train_size=row.images,
+        unlabelled_size=row.pseudo,
         batch_size=128,
         schedule="step",
         weight_decay=2e-4,
         val_size=1000 if cifar else 500,
     )
-    if trial.method == "standard" and not trial.robust_table:  # Table 5
-        config = config.replace(ood_size=5_000_000 if trial.ood == TI else None)
+    if row.method == "standard" and not row.robust_table:  # Table 5
+        config = config.replace(ood_size=5_000_000 if row.ood == TI else None)
         if cifar:
             return config.replace(model="resnet18", steps=78_000 if full else 4000)
         model, alpha, steps, epochs = {
             64: ("wrn-22-10", 0.2, 15_400, 200),
             160: ("resnet18", 0.1, 38_500, 400),
-        }[trial.pixels]
-        if trial.images is None:
+        }[row.pixels]
+        if row.images is None:
             return config.replace(model=model, steps=steps, alpha=alpha)
-        return config.replace(model=model, steps=epochs * trial.images // 100, batch_size=100)
+        return config.replace(model=model, steps=epochs * row.images // 100, batch_size=100)
 
     config = config.replace(  # Table 4
         model="wrn-34-10" if cifar else "resnet18",
         steps=80_000 if cifar else 15_400,
-        ood_size=1_000_000 if trial.ood == TI else None,
+        ood_size=1_000_000 if row.ood == TI else None,
         attack_steps=10,
         validate_every=1000 if cifar else 200,
     )
-    if trial.method in ("standard", "pgd"):
+    if row.method in ("standard", "pgd"):
         return config.replace(attack_batchnorm="batch", normalise="per-image")
     config = config.replace(eps=0.031, attack_step_size=0.007, normalise="none")
-    if trial.method == "trades":
+    if row.method == "trades":
         return config.replace(batch_size=64, steps=78_000, milestones=(0.75, 0.9))
     return config.replace(
         model="wrn-28-10",
@@ -91,9 +54,9 @@ def paper_config(trial: Trial) -> Config:
     )
 
 
-def colab_config(trial: Trial) -> Config:
+def colab_config(row: PaperRow) -> Config:
     """ResNet-18 on the full set, in about 18 minutes a run if a T4 sustains 10 TFLOP/s."""
-    paper = paper_config(trial)
+    paper = paper_config(row)
     most = {"standard": 25_000, "pgd": 6000, "trades": 4500}[paper.method]
     assert paper.steps is not None
     return Config(
@@ -101,38 +64,38 @@ def colab_config(trial: Trial) -> Config:
         model="resnet18",
         alpha=paper.alpha,
         # Pseudo-labels need spare images of the target's kind, and only the target has them.
-        train_size=20_000 if trial.pseudo else trial.images,
-        unlabelled_size=trial.pseudo and trial.pseudo // 20,
+        train_size=20_000 if row.pseudo else row.images,
+        unlabelled_size=row.pseudo and row.pseudo // 20,
         batch_size=min(paper.batch_size, 128) if paper.method == "standard" else 128,
-        steps=min(paper.steps, most * 5 // 8 if trial.pixels == 160 else most),
+        steps=min(paper.steps, most * 5 // 8 if row.pixels == 160 else most),
         attack_steps=5,
     )
 
 
-def class_config(trial: Trial) -> Config:
+def class_config(row: PaperRow) -> Config:
     """The small network on a subset, in a minute or two a run on a laptop."""
     config = Config(
-        method=paper_config(trial).method, unlabelled_size=trial.pseudo and trial.pseudo // 100
+        method=paper_config(row).method, unlabelled_size=row.pseudo and row.pseudo // 100
     )
-    if trial.method != "standard" or trial.robust_table:
+    if row.method != "standard" or row.robust_table:
         return config
-    if trial.settings.get("random_labels"):
+    if row.settings.get("random_labels"):
         return config.replace(width=32, steps=2000)
     # OAT-S helps only a network that overfits, so this one is wider and trains for longer.
-    size = {1250: 750, 2500: 1000, None: 5000}.get(trial.images, trial.images)
+    size = {1250: 750, 2500: 1000, None: 5000}.get(row.images, row.images)
     steps = min(2000, 4 * (size or 0))
-    return config.replace(width=32, train_size=size, steps=steps, alpha=paper_config(trial).alpha)
+    return config.replace(width=32, train_size=size, steps=steps, alpha=paper_config(row).alpha)
 
 
-def quick_config(trial: Trial) -> Config:
+def quick_config(row: PaperRow) -> Config:
     """A few steps of a tiny network. It shows that the code runs, and nothing about OAT."""
-    config = class_config(trial)
+    config = class_config(row)
     return config.replace(
         width=4,
         steps=12,
         batch_size=16,
         train_size=min(config.train_size or 100, 100),
-        unlabelled_size=trial.pseudo and trial.pseudo // 5000,
+        unlabelled_size=row.pseudo and row.pseudo // 5000,
         val_size=20,
     )
 
@@ -164,36 +127,36 @@ _CHOICES: dict[str, dict[str, tuple[str, ...]]] = {
 }
 
 
-def paper_ood(trial: Trial) -> str | None:
+def paper_ood(row: PaperRow) -> str | None:
     """The catalogue name of the OOD set that the paper used."""
-    if trial.ood == TI:
-        return f"{TI}-{trial.target}"
-    return "imgnet990-160" if (trial.ood, trial.pixels) == ("imgnet990", 160) else trial.ood
+    if row.ood == TI:
+        return f"{TI}-{row.target}"
+    return "imgnet990-160" if (row.ood, row.pixels) == ("imgnet990", 160) else row.ood
 
 
-def setup_of(trial: Trial, scale: str, metrics: tuple[str, ...]) -> Setup:
+def setup_of(row: PaperRow, scale: str, metrics: tuple[str, ...]) -> Setup:
     build, test_size, aa_size = {
         "quick": (quick_config, 40, 2),
         "class": (class_config, 2000, 500),
         "colab": (colab_config, 1000, 200),
         "paper": (paper_config, None, None),
     }[scale]
-    config = build(trial).replace(**trial.settings)
-    config = config.replace(steps=(config.steps or 0) // trial.shortened)
+    config = build(row).replace(**row.settings)
+    config = config.replace(steps=(config.steps or 0) // row.shortened)
     small = scale in ("quick", "class")
-    pixels = {64: 32, 160: 64}.get(trial.pixels, 32) if small else trial.pixels
-    ood = paper_ood(trial)
+    pixels = {64: 32, 160: 64}.get(row.pixels, 32) if small else row.pixels
+    ood = paper_ood(row)
     if choices := _CHOICES["class" if small else scale].get(ood or ""):
         ood = next((name for name in choices if availability(name).present), choices[-1])
-    unlabelled = f"pseudo-{trial.target}" if scale == "paper" else SPARE
+    unlabelled = f"pseudo-{row.target}" if scale == "paper" else SPARE
     return Setup(
         config,
-        target=f"{trial.target}-160" if pixels == 160 else trial.target,
+        target=f"{row.target}-160" if pixels == 160 else row.target,
         pixels=pixels,
         ood=ood,
-        unlabelled=unlabelled if trial.pseudo else None,
-        metrics=trial.metrics or metrics,
-        test_size=None if set(trial.metrics or metrics) <= {"clean", "error"} else test_size,
+        unlabelled=unlabelled if row.pseudo else None,
+        metrics=row.metrics or metrics,
+        test_size=None if set(row.metrics or metrics) <= {"clean", "error"} else test_size,
         aa_size=aa_size,
         step_size=0.003 if config.eps == 0.031 else None,  # as the authors test TRADES
     )

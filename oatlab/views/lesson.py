@@ -6,8 +6,9 @@ from typing import Any
 from matplotlib.figure import Figure
 from torch import Tensor
 
+from oatlab.evaluation import evaluate
 from oatlab.experiments import recipe, recorded, start
-from oatlab.experiments.recipes import Row
+from oatlab.experiments.runner import Arm
 from oatlab.messages import announce
 from oatlab.training import Run
 from oatlab.views import records, style
@@ -30,7 +31,7 @@ class Lesson:
         """A number of steps or images: as given, but a few at the quick scale."""
         return max(4, min(40, count // 40)) if self.scale == "quick" else count
 
-    def row(self, table: str, name: str, **changes: Any) -> Row:
+    def row(self, table: str, name: str, **changes: Any) -> Arm:
         """A row of `oatlab reproduce TABLE`. `changes` are `recipe`'s: settings, or use={...}."""
         return recipe(table, self.scale, rows=[name], **changes).rows[0]
 
@@ -41,18 +42,20 @@ class Lesson:
 
     def beside(self, table: str, runs: Mapping[str, Run], checkpoint: str = "last") -> Figure:
         """Test your runs, by row, as the record's were, and draw them among its seeds."""
-        yours = {}
+        record, yours = recorded(table).select(*runs), {}
         for name, run in runs.items():
             setup = self.row(table, name).setup
             model = run.best_model() if checkpoint == "best" else run.model
             metrics = ["clean", *setup.attacks]
             assert run.target.test is not None
-            yours[name] = setup.test(model, run.target.test).accuracy
+            options: dict[str, Any] = {"size": setup.test_size, "step_size": setup.step_size}
+            report = evaluate(model, run.target.test, setup.attacks, setup.config.eps, **options)
+            yours[name] = report.accuracy
             figures = ", ".join(f"{it} {yours[name][it]:.1%}" for it in metrics)
-            announce(f"Your {name}: {figures}")
+            announce(f"Your {record.label(name)}: {figures}")
         if self.scale != "class":
             announce(f"Your runs are at {self.scale} scale, and the recorded ones at class scale.")
-        return records.levels(recorded(table).select(*runs), metrics, checkpoint, yours)
+        return records.levels(record, metrics, checkpoint, yours)
 
 
 def gallery(

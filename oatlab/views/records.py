@@ -1,52 +1,46 @@
-"""Figures of recorded results. Each says that it is recorded, and shows every seed."""
+"""Figures of a record. Each shows every seed, and says so if it was recorded and not run here."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
+from oatlab.data.generated import GENERATORS
+from oatlab.experiments.recipes import Recipe
 from oatlab.experiments.records import Record
 from oatlab.views import style
-from oatlab.views.results import colour_of, key
 
-__all__ = ["curves", "gains", "levels"]
+__all__ = ["curves", "gains", "levels", "sweep"]
 
-NAMES = {
-    "clean": "clean",
-    "aa": "AutoAttack",
-    "worst": "worst case",
-    "train-error": "training error",
-}
-COLUMNS = {
-    "clean": "validation accuracy",
-    "robust": "robust validation accuracy",
-    "train": "training accuracy",
-}
+NAMES = {"aa": "AutoAttack", "worst": "worst case", "worst-group": "worst group"}
+ERRORS = {"error": "error (%)", "train-error": "training error (%)"}
+COLUMNS = {"clean": "validation", "robust": "robust validation", "train": "training"}
+ROLES = {style.BASELINE: "no OOD data", style.OAT: "OAT", style.CONTROL: "control"}
 
 
 def gains(record: Record, metrics: Sequence[str] = ("clean",), checkpoint: str = "last") -> Figure:
-    """Each row's paired gain over its baseline, with its 95% interval and the paper's gain."""
-    rows = [name for name, row in record.rows.items() if row["against"] in record.rows]
-    figure, panels = _rows_figure(record, rows, metrics, checkpoint)
-    keys = [key("one seed", style.GUIDE, "|"), key("mean, 95% interval", style.GUIDE, "o")]
+    """Each arm's paired gain over its baseline, with its 95% interval and the paper's gain."""
+    arms = [arm for arm, row in record.rows.items() if row["against"] in record.rows.keys() - {arm}]
+    figure, panels = _line_an_arm(record, arms, metrics, checkpoint)
+    keys = [_key("one seed", style.GUIDE, "|"), _key("mean, 95% interval", style.GUIDE, "o")]
     for axes, metric in zip(panels, metrics, strict=True):
         axes.axvline(0, color=style.GUIDE, linewidth=1)
-        axes.set_xlabel(f"gain, {_name(metric)} (points)")
-        for place, name in enumerate(rows):
-            row, colour = record.rows[name], _colour(record, name)
-            pair = name, row["against"]
+        axes.set_xlabel(f"gain, {NAMES.get(metric, metric)} (points)")
+        for place, arm in enumerate(arms):
+            pair, colour = (arm, record.rows[arm]["against"]), _colour(record, arm)
             if all(metric in record.metrics(each, checkpoint) for each in pair):
-                mean, low, _ = (100 * it for it in record.difference(name, metric, checkpoint))
+                mean, low, _ = (100 * it for it in record.difference(arm, metric, checkpoint))
                 half = None if math.isinf(low) else mean - low
                 axes.errorbar(mean, place, xerr=half, fmt="o", color=colour, linewidth=2)
-                each = zip(*record.paired([(it, metric) for it in pair], checkpoint), strict=True)
-                gaps = [100 * (ours - theirs) for ours, theirs in each]
-                axes.plot(gaps, [place] * len(gaps), "|", color=colour, markersize=11)
-            if (theirs := record.paper_gain(name, metric)) is not None:
-                axes.plot(100 * theirs, place, "x", color=style.PAPER)
-                keys[2:] = [key("the paper's gain, at full size", style.PAPER, "x")]
+                ours, theirs = np.array(record.paired([(it, metric) for it in pair], checkpoint))
+                axes.plot(100 * (ours - theirs), [place] * len(ours), "|", color=colour, ms=11)
+            if (reported := record.paper_gain(arm, metric)) is not None:
+                axes.plot(100 * reported, place, "x", color=style.PAPER)
+                keys[2:] = [_key("the paper's gain, at full size", style.PAPER, "x")]
     figure.legend(handles=keys, loc="outside lower center", ncols=3, frameon=False)
     return figure
 
@@ -56,21 +50,44 @@ def levels(
     metrics: Sequence[str] = ("clean",),
     checkpoint: str = "last",
     yours: Mapping[str, Mapping[str, float]] | None = None,
+    *,
+    paper: bool = False,
 ) -> Figure:
-    """Every seed of every row. `yours` maps rows to your own accuracies, drawn as stars."""
-    rows, yours = list(record.rows), yours or {}
-    figure, panels = _rows_figure(record, rows, metrics, checkpoint)
+    """Every seed of every arm. `yours` maps arms to your own accuracies, drawn as stars."""
+    arms, yours = list(record.rows), yours or {}
+    figure, panels = _line_an_arm(record, arms, metrics, checkpoint)
+    keys = {"seed": _key("one seed", style.GUIDE, "o")}
     for axes, metric in zip(panels, metrics, strict=True):
-        axes.set_xlabel(f"accuracy, {_name(metric)} (%)")
-        for place, name in enumerate(rows):
-            if metric in record.metrics(name, checkpoint):
-                each = 100 * np.array(record.values(name, metric, checkpoint))
-                axes.plot(each, [place] * len(each), "o", color=_colour(record, name), alpha=0.7)
-            if metric in yours.get(name, {}):
-                axes.plot(100 * yours[name][metric], place - 0.25, "*", color=style.TWIN, ms=12)
-    keys = [key("a recorded seed", style.GUIDE, "o")]
-    keys += [key("your run", style.TWIN, "*")] * bool(yours)
-    figure.legend(handles=keys, loc="outside lower center", ncols=2, frameon=False)
+        axes.set_xlabel(_axis_label(metric))
+        for place, arm in enumerate(arms):
+            if metric in record.metrics(arm, checkpoint):
+                each = 100 * np.array(record.values(arm, metric, checkpoint))
+                axes.plot(each, [place] * len(each), "o", color=_colour(record, arm), alpha=0.7)
+            if metric in yours.get(arm, {}):
+                axes.plot(100 * yours[arm][metric], place - 0.25, "*", color=style.TWIN, ms=12)
+                keys["yours"] = _key("your run", style.TWIN, "*")
+            if paper and metric in (reported := record.rows[arm]["paper"]):
+                axes.plot(100 * reported[metric], place, "x", color=style.PAPER)
+                keys["paper"] = _key("the paper's", style.PAPER, "x")
+    figure.legend(handles=keys.values(), loc="outside lower center", ncols=3, frameon=False)
+    return figure
+
+
+def sweep(
+    record: Record,
+    label: str,
+    value_of: Callable[[str], float],
+    metrics: Sequence[str] = ("clean",),
+    checkpoint: str = "last",
+) -> Figure:
+    """Accuracy against a quantity that the arms vary. `value_of` gives it from an arm's name."""
+    figure, panels = style.figure(1, len(metrics), squeeze=False)
+    for axes, metric in zip(panels[0], metrics, strict=True):
+        points = [(value_of(arm), arm, metric) for arm in record.rows]
+        _draw_sweep(axes, record, points, checkpoint)
+        axes.set(xlabel=label, ylabel=_axis_label(metric))
+    panels[0, 0].legend(frameon=False)
+    _title(figure, record, "a dot a seed")
     return figure
 
 
@@ -78,30 +95,91 @@ def curves(record: Record, columns: Sequence[str] = ("train", "clean")) -> Figur
     """The validation curves of every seed: "train", "clean" or "robust"."""
     figure, panels = style.figure(1, len(columns), squeeze=False)
     for axes, column in zip(panels[0], columns, strict=True):
-        axes.set(xlabel="step", ylabel=f"{COLUMNS[column]} (%)")
-        for name in record.rows:
-            for count, each in enumerate(record.curves(name)):
-                look = {"color": _colour(record, name), "label": None if count else name}
-                axes.plot(each["step"], 100 * np.array(each[column]), linewidth=1.3, **look)
+        _draw_curves(axes, record, list(record.rows), column)
     panels[0, 0].legend(frameon=False)
-    figure.suptitle(f"{record.title}. Recorded, a line a seed", fontsize=11)
+    _title(figure, record, "a line a seed")
     return figure
 
 
-def _rows_figure(
-    record: Record, rows: list[str], metrics: Sequence[str], checkpoint: str
+def of_recipe(plan: Recipe, record: Record) -> Figure:
+    """A table of the paper as `levels`, and its two figures as the paper draws them."""
+    if plan.name not in ("figure1", "figure2"):
+        return levels(record, plan.metrics, "best", paper=True)
+    figure, (left, right) = style.figure(1, 2)
+    part_a, part_b = ([row for row in plan.rows if row.name[0] == part] for part in "ab")
+    if plan.name == "figure1":
+        sizes = [(row.setup.config.unlabelled_size, row.name, "pgd100") for row in part_a]
+        attacks = [(metric, row.name, metric) for row in part_b for metric in row.setup.metrics]
+        _draw_sweep(left, record, sizes, "best")
+        _draw_sweep(right, record, attacks, "best")
+        left.set(title="(a) PGD training", xlabel="pseudo-labelled images")
+        left.set_ylabel(_axis_label("pgd100"))
+        right.set(title="(b) RST", xlabel="attack", ylabel="accuracy (%)")
+    else:
+        _draw_curves(left, record, [row.name for row in part_a], "train")
+        _draw_curves(right, record, [row.name for row in part_b], "clean")
+        left.set_title("(a) Random labels")
+        right.set_title("(b) True labels")
+    for axes in (left, right):
+        axes.set_visible(axes.has_data())
+        if axes.has_data():
+            axes.legend(frameon=False)
+    figure.suptitle(record.title)
+    return figure
+
+
+def _draw_sweep(
+    axes: Axes, record: Record, points: Sequence[tuple[Any, str, str]], checkpoint: str
+) -> None:
+    """`points` are (x, arm, metric). A line joins the means of the arms that share a colour."""
+    for colour, role in ROLES.items():
+        xs, means = [], []
+        for x, arm, metric in points:
+            if _colour(record, arm) == colour:
+                each = 100 * np.array(record.values(arm, metric, checkpoint))
+                axes.plot([x] * len(each), each, "o", color=colour, alpha=0.5, markersize=4)
+                xs.append(x)
+                means.append(each.mean())
+        if xs:
+            axes.plot(xs, means, color=colour, label=role, linewidth=2)
+
+
+def _draw_curves(axes: Axes, record: Record, arms: Sequence[str], column: str) -> None:
+    axes.set(xlabel="step", ylabel=f"{COLUMNS[column]} accuracy (%)")
+    for arm in arms:
+        for count, each in enumerate(record.curves(arm)):
+            label = None if count else style.literal(record.label(arm))
+            values = 100 * np.array(each[column])
+            axes.plot(each["step"], values, color=_colour(record, arm), label=label, linewidth=1.3)
+
+
+def _line_an_arm(
+    record: Record, arms: list[str], metrics: Sequence[str], checkpoint: str
 ) -> tuple[Figure, list[Axes]]:
-    size = (min(10, 4.8 + 2.2 * len(metrics)), 1.7 + 0.33 * len(rows))
+    size = (min(10, 4.8 + 2.2 * len(metrics)), 1.7 + 0.33 * len(arms))
     figure, panels = style.figure(1, len(metrics), size=size, sharey=True, squeeze=False)
-    panels[0, 0].set_yticks(range(len(rows)), rows)
-    panels[0, 0].set_ylim(len(rows) - 0.4, -0.6)
-    figure.suptitle(f"{record.title}. Recorded, {checkpoint} checkpoint", fontsize=11)
+    panels[0, 0].set_yticks(range(len(arms)), [style.literal(record.label(arm)) for arm in arms])
+    panels[0, 0].set_ylim(len(arms) - 0.4, -0.6)
+    _title(figure, record, f"{checkpoint} checkpoint")
     return figure, list(panels[0])
 
 
-def _name(metric: str) -> str:
-    return NAMES.get(metric, metric.upper())
+def _title(figure: Figure, record: Record, detail: str) -> None:
+    detail = f"Recorded, {detail}" if record.command else detail.capitalize()
+    figure.suptitle(f"{record.title}. {detail}", fontsize=11)
 
 
-def _colour(record: Record, row: str) -> str:
-    return colour_of(record.config(row), record.rows[row]["ood"])
+def _axis_label(metric: str) -> str:
+    return ERRORS.get(metric, f"accuracy, {NAMES.get(metric, metric)} (%)")
+
+
+def _colour(record: Record, arm: str) -> str:
+    row, config = record.rows[arm], record.config(arm)
+    if row["ood"]:
+        return style.CONTROL if row["ood"] in GENERATORS or not config.alpha else style.OAT
+    is_baseline = row["against"] in (None, arm) and not config.label_smoothing
+    return style.BASELINE if is_baseline else style.CONTROL
+
+
+def _key(label: str, colour: str, marker: str) -> Line2D:
+    return Line2D([], [], linestyle="", marker=marker, color=colour, label=label)

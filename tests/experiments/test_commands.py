@@ -12,9 +12,9 @@ from PIL import Image
 
 import oatlab
 from oatlab.cli import main
-from oatlab.experiments import recipe, reproduce, start
+from oatlab.experiments import recipe, start
 from oatlab.experiments.recipes import RECIPES
-from oatlab.experiments.tables import as_markdown
+from oatlab.experiments.report import as_markdown
 from oatlab.messages import OatlabWarning
 
 QUICK = [
@@ -101,6 +101,8 @@ def test_every_setting_is_a_flag(capsys):
         ([*TRAIN, "--alpha", "nan"], "finite"),
         ([*TRAIN, "--attacks", "pdg20"], "no attack"),
         ([*TRAIN, "--alhpa", "1"], "unknown arguments"),
+        ([*TRAIN, "--cue", "blueness"], "--biased"),
+        ([*TRAIN, "--biased", "ring,oval"], "square, ring"),
         (["evaluate", "nowhere"], "holds no run"),
         (["reproduce", "table5"], "no recipe"),
         (["reproduce", "table6", "--scale", "paper"], "imgnet990"),
@@ -203,6 +205,20 @@ def test_a_row_whose_slider_was_moved_says_so(tmp_path):
     run.alpha = 0
     run.train(until=3)
     with pytest.warns(OatlabWarning, match="alpha was changed"):
-        outcomes = reproduce(plan)
-    assert "between 0 and 2, where the settings say 2" in as_markdown(plan, outcomes)
+        record = plan.run()
+    assert "between 0 and 2, where the settings say 2" in as_markdown(plan, record)
     assert start(plan.rows[0]).finished  # though `run` still holds the folder's lock
+
+
+def test_train_draws_a_biased_sample_and_evaluate_finds_its_test_images(tmp_path, capsys):
+    command = [*TRAIN, "--biased", "ring,plus", "--train-size", "100", "--method", "standard"]
+    assert main(command) == main([*command, "--cue", "blueness"]) == 0
+    assert "conflicting" in capsys.readouterr().out
+    results = {
+        (result := json.loads(file.read_text()))["inputs"]["target set"]: (file.parent, result)
+        for file in tmp_path.glob("runs/*/result.json")
+    }
+    for cue in ("brightness", "blueness"):
+        drawn = oatlab.data.biased(oatlab.load("planted"), ("ring", "plus"), cue=cue, size=100)
+        folder, result = results[f"100 images ({drawn.train.fingerprint})"]
+        assert result["config"]["train_size"] is None and folder.is_dir()

@@ -56,3 +56,17 @@ def test_mistakes_are_named_before_any_training(arms, options, message, capsys):
     with pytest.raises(UserError, match=message):
         oatlab.compare(tiny.config(), tiny.target(), arms, **options)
     assert capsys.readouterr().out == ""
+
+
+def test_the_frame_and_the_plot_hold_every_seed_and_names_stay_text():
+    arms = {"$5_$10": {}, "a|b <i>": {"ood": tiny.ood()}}
+    found = oatlab.compare(tiny.config(method="standard"), tiny.target(), arms, seeds=[7, 3])
+    lines = found.frame().query("checkpoint == 'last' and metric == 'clean'")
+    assert lines[["arm", "seed"]].to_numpy().tolist() == [[a, s] for a in arms for s in (7, 3)]
+    stored = [result["accuracy"]["clean"] for arm in arms for result in found.results[arm]]
+    assert lines["value"].tolist() == stored
+    figure = found.plot()
+    figure.canvas.draw()
+    drawn = [x / 100 for line in figure.axes[0].lines for x in line.get_xdata()]
+    assert drawn == pytest.approx(stored)
+    assert r"a\|b \<i\>" in found._repr_markdown_()

@@ -11,7 +11,7 @@ from scipy import stats
 import oatlab
 from oatlab.cli import main, score
 from oatlab.data import planted
-from oatlab.experiments import agreement, ranking
+from oatlab.experiments import ranking
 from oatlab.training.config import training_attack
 from studies import scores, sources
 
@@ -38,10 +38,10 @@ def test_the_command_exists_because_its_score_met_the_protocol():
     assert training_attack(record.config("cifar10/baseline")) == ranking.ATTACK
     assert sources.chosen_score() == "alignment"
     for real in (False, True):
-        rows = agreement.sources(record, agreement.REPORT_ON, real)
+        rows = ranking.sources(record, ranking.REPORT_ON, real)
         assert len(rows) == (6 if real else 8)
         ours, *rivals = (
-            agreement.agreement(record, it.__name__, rows).value
+            ranking.agreement(record, it.__name__, rows).value
             for it in (scores.alignment, *scores.RIVALS)
         )
         assert ours > max(rivals)
@@ -50,10 +50,10 @@ def test_the_command_exists_because_its_score_met_the_protocol():
 def test_the_interval_of_a_correlation_covers_the_truth():
     rng, truth = np.random.default_rng(0), 6 / np.pi * np.arcsin(0.6 / 2)  # Spearman's, of a normal
     draws = rng.multivariate_normal([0, 0], [[1, 0.6], [0.6, 1]], (500, 8))
-    found = [agreement.spearman(*draw.T) for draw in draws]
+    found = [ranking.spearman(*draw.T) for draw in draws]
     assert 0.93 < np.mean([it.low <= truth <= it.high for it in found]) < 0.99
     assert found[0].value == pytest.approx(stats.pearsonr(*stats.rankdata(draws[0], axis=0).T)[0])
-    perfect = agreement.spearman(range(6), range(6))
+    perfect = ranking.spearman(range(6), range(6))
     assert 0 < perfect.low < perfect.value == perfect.high == pytest.approx(1)
 
 
@@ -94,7 +94,7 @@ def test_the_trust_that_it_prints_is_the_records():
     robust = np.array([[it["last"]["worst"] for it in row] for row in values]).mean(1)
     aligned = np.array([[it["extras"]["alignment"] for it in row] for row in values])
     each = [stats.spearmanr(column, robust).statistic for column in aligned.T]
-    said = " ".join(agreement.trust())
+    said = " ".join(ranking.trust())
     assert f"{min(each):.2f} to {max(each):.2f} with" in said
     assert f"only {100 * (robust.max() - robust.min()):.1f} points" in said
 

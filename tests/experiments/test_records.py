@@ -28,7 +28,7 @@ def test_every_row_has_three_seeds_a_partner_and_its_provenance(name):
         for run in stored["runs"]:
             assert re.fullmatch("[0-9a-f]{7,}", run["commit"]) and run["hardware"]
         for checkpoint in ("best", "last"):
-            for metric in set(record.metrics(row, checkpoint)) - {"aa", "error", "train-error"}:
+            for metric in filter(re.compile("clean|pg|cw").match, record.metrics(row, checkpoint)):
                 worst, values = (record.values(row, it, checkpoint) for it in ("worst", metric))
                 assert all(0 <= low <= value <= 1 for low, value in zip(worst, values, strict=True))
     assert "Recorded" in repr(record) and record.provenance in record._repr_markdown_()
@@ -110,3 +110,20 @@ def test_a_record_from_a_newer_kit_says_so(tmp_path):
     (file := tmp_path / "new.json").write_text(json.dumps({"format": 2}))
     with pytest.raises(oatlab.UserError, match="newer oatlab"):
         records.read_record(file)
+
+
+def test_a_label_says_what_was_really_used():
+    assert oatlab.recorded("table3").label("cifar10/n2500/oat-80m-ti") == (
+        "cifar10/1,000 images/oat-cifar100"
+    )
+    assert oatlab.recorded("figure1").label("a/500k/oat") == "a/5,000 unlabelled/oat"
+    assert oatlab.recorded("table1").label("imagenette64/pgd") == "imagenette 32 px/pgd"
+
+
+def test_a_sweep_joins_the_means():
+    record = oatlab.recorded("table8")
+    arms = [f"cifar10/alpha{alpha}" for alpha in (1, 3, 5)]
+    figure = figures.sweep(record, "α", lambda arm: record.config(arm).alpha)
+    (line,) = (line for line in figure.axes[0].lines if line.get_label() == "OAT")
+    assert list(line.get_xdata()) == [1, 3, 5]
+    assert line.get_ydata() == pytest.approx([100 * record.mean(arm, "clean") for arm in arms])

@@ -1,8 +1,5 @@
 """The code that makes the records, on tiny data."""
 
-import dataclasses
-import functools
-
 import pytest
 import tiny
 import torch
@@ -10,12 +7,13 @@ import torch
 import oatlab
 from oatlab import objectives
 from oatlab.attacks import Attack
-from oatlab.experiments import recipe, records, reproduce, sweeps
+from oatlab.data.bias import cue_scores
+from oatlab.experiments import recipe, records, runner
 from oatlab.training import splits
 from oatlab.training.batches import Sampler
-from studies import __main__ as runner
-from studies import bench, ideas, ledger, search
-from studies.design import Arm, NotReady, Study
+from studies import __main__ as command
+from studies import bias, design, ideas, search
+from studies.design import NotReady, Study
 
 
 @pytest.fixture
@@ -23,48 +21,56 @@ def study(tmp_path, monkeypatch):
     def load(name, size=None):
         return tiny.target(200) if name == "cifar10" else oatlab.Dataset(tiny.ood())
 
-    for module in (bench, sweeps):
-        monkeypatch.setattr(module, "load", load)
-    for module in (bench, ledger, records):
-        monkeypatch.setattr(module, "folder" if module is bench else "FOLDER", tmp_path)
-    monkeypatch.setattr(sweeps, "missing_data", lambda plan: {})
-    monkeypatch.setattr(bench, "HELD_OUT", 40)
-    monkeypatch.setattr(bench, "_target", functools.cache(bench._target.__wrapped__))
-    plan = recipe("controls", "quick", rows=["pgd", "oat"], seeds=2)
-    arms = [Arm(row.name, row.setup, "pgd" if row.setup.ood else None) for row in plan.rows]
-    monkeypatch.setitem(runner.STUDIES, "pair", lambda: Study("A pair", arms, range(2)))
-    return plan, arms
+    monkeypatch.setattr(runner, "load", load)
+    monkeypatch.setattr(records, "FOLDER", tmp_path)
+    for name, value in {"folder": tmp_path, "HELD_OUT": 40, "target_named": load}.items():
+        monkeypatch.setattr(design, name, value)
+    design.lock.cache_clear()
+    arms = recipe("controls", "quick", rows=["pgd", "oat"]).rows
+
+    def extras(arm, seed):
+        return {"weight": design.trained(arms[0], seed)[0].classifier.weight.norm().item()}
+
+    pair = Study("A pair", arms, range(2), extras=extras)
+    monkeypatch.setitem(command.STUDIES, "pair", lambda: pair)
+    return pair
 
 
 def finish(*names):
     failed, jobs = set(), 0
-    while runner.do_next(list(names), "too", failed):
+    while command.do_next(list(names), "too", "0", failed) == "done":
         jobs += 1
     assert not failed
     return jobs
 
 
-def test_a_record_holds_what_reproduce_gives_and_is_resumed(study, tmp_path):
+def test_a_record_holds_what_training_by_hand_gives_and_is_resumed(study):
     assert [finish("pair=*:0"), finish("pair"), finish("pair")] == [2, 2, 0]
-    record = oatlab.recorded("pair")
-    for row, outcomes in reproduce(study[0], tmp_path / "theirs").items():
-        for checkpoint in ("best", "last"):
-            for metric in ("clean", "pgd20", "cw20"):
-                theirs = [outcome.values[checkpoint][metric] for outcome in outcomes]
-                assert record.values(row, metric, checkpoint) == pytest.approx(theirs)
-        assert [it["robust"] for it in record.curves(row)] == [o.curves["robust"] for o in outcomes]
+    record, config = oatlab.recorded("pair"), study.arms[1].setup.config
+    run = oatlab.Run(config.replace(seed=1), tiny.target(200), tiny.ood()).train(progress=False)
+    for checkpoint, model in {"last": run.model, "best": run.best_model()}.items():
+        for metric, value in oatlab.evaluate(model, run.target.test).accuracy.items():
+            assert record.values("oat", metric, checkpoint)[1] == pytest.approx(value)
+    assert record.curves("oat")[1]["robust"] == pytest.approx(run.validation["robust"])
+    assert record.values("oat", "weight", "extras") == record.values("pgd", "weight", "extras")
 
 
 def test_held_out_images_are_neither_trained_on_nor_from_the_test_set(study):
-    arm = dataclasses.replace(study[1][0], held_out=True)
-    target, held_out = bench.target_of(arm), bench.tested_on(arm, 1)
+    run = runner.start(design.on_held_out("", study.arms, [1]).arms[0], 1, out=None)
 
     def pixels(images):
         return {image.numpy().tobytes() for image in images.images}
 
-    train, validation = map(pixels, splits.split(bench.config_of(arm, 1), target))
-    assert len(held_out) == 40
-    assert pixels(held_out) <= pixels(target.train) - train - validation
+    train, validation = map(pixels, splits.split(run.config, run.target))
+    assert len(run.target.test) == 40
+    assert pixels(run.target.test) <= pixels(run.target.train) - train - validation
+
+
+@pytest.mark.parametrize("cue", ["brightness", "blueness"])
+def test_equalised_images_no_longer_differ_in_the_cue(cue):
+    images = tiny.ood()
+    images.images[::2, 2] //= 2
+    assert cue_scores(bias.equalise(images, cue), cue).std() < cue_scores(images, cue).std() / 20
 
 
 def test_nothing_is_confirmed_before_its_search_is_whole(study):
@@ -73,18 +79,16 @@ def test_nothing_is_confirmed_before_its_search_is_whole(study):
 
 
 def test_a_stage_that_cannot_start_names_the_one_that_it_waits_for(study, tmp_path, monkeypatch):
-    monkeypatch.setattr(bench, "hardware", {})
-    monkeypatch.setattr(bench, "commit", "")
+    monkeypatch.setattr(design, "hardware", {})
     monkeypatch.setattr("sys.argv", ["studies", "confirm-s", "--out", str(tmp_path), "--commit=0"])
     with pytest.raises(SystemExit, match="results of screen-s"):
-        runner.main()
+        command.main()
 
 
 @pytest.mark.parametrize("kind", "as")
 def test_every_family_may_choose_from_the_same_schedules(kind):
     for setting in search.SETTINGS[kind]:
         arms = list(search.arms(kind, setting))
-        assert all(arm.held_out for arm in arms)
         for family in search.FAMILIES:
             steps = {arm.setup.config.steps for arm in arms if f"/{family}/" in arm.name}
             assert steps == set(setting.lengths)

@@ -1,0 +1,34 @@
+"""Every table that the kit shows: columns in a terminal, and Markdown in a notebook or a file."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tabulate import tabulate
+
+
+@dataclass(frozen=True, repr=False)
+class Table:
+    """The first line is the header."""
+
+    title: str
+    lines: Sequence[Sequence[str]]
+    note: str = ""
+
+    def __repr__(self) -> str:
+        columns = tabulate(self.lines, "firstrow", "plain", disable_numparse=True)
+        return "\n".join(filter(None, [self.title, columns, self.note]))
+
+    def markdown(self) -> str:
+        cells = [[escape(cell) for cell in line] for line in self.lines]
+        return tabulate(cells, "firstrow", "pipe", disable_numparse=True)
+
+    def _repr_markdown_(self) -> str:
+        return (
+            f"**{escape(self.title)}**\n\n{self.markdown()}\n\n<small>{escape(self.note)}</small>"
+        )
+
+
+def escape(text: str) -> str:
+    """A user's text, such as a path or an arm's name, stays text in Markdown."""
+    return re.sub(r"[\\|<>*_&$]|\](?=\()", r"\\\g<0>", " ".join(text.split()))
