@@ -26,6 +26,7 @@ def main() -> None:
     from oatlab.data import load
     from oatlab.data.folders import output_folder
     from oatlab.experiments.sourcing import CLASSIFIER, source
+    from oatlab.files import atomic_write
     from oatlab.views.contact_sheet import contact_sheet
 
     names = ("model", "device", "steps", "batch_size", "seed")
@@ -33,7 +34,8 @@ def main() -> None:
     stems = (Path(name).name.partition(".")[0] for name in (args.pool, args.target))
     out = args.out or output_folder() / "-".join(stems)
     sourced = source(load(args.target), load(args.pool), args.keep, config=config, out=out)
-    contact_sheet(sourced).savefig(out / "contact-sheet.png")
+    with atomic_write(out / "contact-sheet.png") as file:
+        contact_sheet(sourced).savefig(file, format="png")
     print(f"{sourced}\nWrote {out}. Look at contact-sheet.png there before you train on it.")
 
 

@@ -2,7 +2,9 @@
 
 import contextlib
 import os
+import shutil
 import time
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -16,27 +18,35 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "cp1251"]
 
 
 @contextlib.contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """A hidden place to build a file or folder in. It is renamed to `path` once it is whole."""
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        yield partial
+        rename(partial, path)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+        if partial.is_file():
+            partial.unlink()
+
+
+@contextlib.contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """Write beside `path`, then rename: a reader sees the old file or the new, never a part."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        _replace(partial, path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with atomic_path(path) as partial, partial.open("wb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
 
 
-def _replace(new: Path, old: Path) -> None:
-    # Windows refuses while anything has the old file open, such as a virus scanner.
+def rename(source: Path, target: Path) -> None:
+    # Windows refuses while anything has either of them open, such as a virus scanner.
     for wait in (0.05, 0.2, 1, 3):
         try:
-            return os.replace(new, old)
+            return os.replace(source, target)
         except PermissionError:
             time.sleep(wait)
-    return os.replace(new, old)
+    return os.replace(source, target)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -52,3 +62,7 @@ def decode(data: bytes, name: str, notes: list[str]) -> str:
     if not match.encoding.startswith("utf"):
         notes.append(f"{name} was read as {match.encoding}. If names look wrong, save it as UTF-8.")
     return str(match)
+
+
+def is_web_page(head: bytes) -> bool:
+    return head.lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith((b"<!doc", b"<html", b"<?xml"))

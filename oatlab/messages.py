@@ -1,9 +1,10 @@
-"""The three ways in which the kit speaks to its user: errors, warnings and announcements."""
+"""How the kit speaks to its user: errors, warnings, announcements and progress bars."""
 
 import contextlib
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 
 class UserError(ValueError):
@@ -21,6 +22,23 @@ def warn(message: str) -> None:
 def announce(message: str) -> None:
     """State a fact that the user should know, such as that a data set is a subset."""
     print(message, flush=True)
+
+
+def progress(
+    title: str, total: int | None = None, items: Iterable[Any] | None = None, **options: Any
+) -> Any:
+    """A bar that shows only for jobs of over two seconds, and leaves nothing behind."""
+    from tqdm import tqdm  # slow to import
+
+    options = {"unit": " images", "mininterval": 0.5, **options}
+    return tqdm(items, desc=title, total=total, delay=2, leave=False, **options)
+
+
+def join_names(names: Iterable[str], limit: int = 5, separator: str = ", ") -> str:
+    """A list for a message, such as "a, b and 7 more"."""
+    names = list(names)
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return separator.join(names[:limit]) + more
 
 
 @contextlib.contextmanager

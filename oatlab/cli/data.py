@@ -5,11 +5,15 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from oatlab.data import availability, data_folder, load
 from oatlab.data.catalogue import CATALOGUE, find
-from oatlab.data.layout import some
 from oatlab.data.remotes import DOWNLOADS
-from oatlab.data.summary import bytes_on_disk, describe
+from oatlab.data.sets import Dataset, chunks
+from oatlab.messages import join_names
+
+_MOST_BYTES = 2**30  # of a larger set, evenly spaced images are averaged
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,11 +52,35 @@ def _entry(name: str) -> dict[str, Any]:
         "present": state.present,
         "downloadable": state.downloadable,
         "path": path and str(path),
-        "bytes": path and bytes_on_disk(path),
+        "bytes": path and _bytes_on_disk(path),
         "credit": entry.credit,
         "terms": entry.terms,
         "how": state.how,
     }
+
+
+def describe(dataset: Dataset) -> dict[str, Any]:
+    train, labels = dataset.train, dataset.train.labels
+    sample = train.images.numpy()[:: -(-train.images.numel() // _MOST_BYTES)]
+    sums = [sample[part].sum((0, 2, 3), np.int64) for part in chunks(len(sample), train.shape)]
+    counts = [] if labels is None else labels.bincount(minlength=len(dataset.classes)).tolist()
+    return {
+        "name": dataset.name,
+        "train": len(train),
+        "test": len(dataset.test or ()),
+        "classes": list(dataset.classes) if counts else [],
+        "class_counts": counts,
+        "shape": list(train.shape),
+        "channel_mean": (np.sum(sums, 0) / (255 * sample[:, 0].size)).tolist(),
+        "fingerprint": train.fingerprint,
+        "skipped": len(dataset.skipped),
+        "skipped_files": list(dataset.skipped),
+    }
+
+
+def _bytes_on_disk(path: Path) -> int:
+    files = path.rglob("*") if path.is_dir() else [path]
+    return sum(file.stat().st_size for file in files if file.is_file())
 
 
 def _show_catalogue(facts: dict[str, Any]) -> None:
@@ -79,7 +107,9 @@ def _show_description(facts: dict[str, Any]) -> None:
         "train": f"{facts['train']:,} images",
         "test": f"{facts['test']:,} images",
         "shape": "×".join(map(str, facts["shape"])) + " (channels, height, width)",
-        "classes": f"{len(classes)}: {some(counted, 20)}" if classes else "none: it has no labels",
+        "classes": f"{len(classes)}: {join_names(counted, 20)}"
+        if classes
+        else "none: it has no labels",
         "channel mean": ", ".join(f"{mean:.4f}" for mean in facts["channel_mean"]),
         "fingerprint": facts["fingerprint"],
         "skipped": f"{facts['skipped']:,}",

@@ -1,8 +1,83 @@
-"""`oatlab doctor`: try the install, the device and the data, and name the cure for what fails."""
+"""`oatlab doctor`: try the install, the device and the data, and name the cure for what fails.
+
+Packages are tried in a child process, because a broken one can crash Python outright.
+"""
 
 import argparse
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from importlib import metadata
+from typing import Literal, NamedTuple
 
-from oatlab.cli.health import examine
+from oatlab import __version__
+from oatlab.messages import UserError
+
+PIP = f'"{sys.executable}" -m pip install'
+# What each part must be able to do. It prints what the user is told.
+PACKAGE_CHECKS = {
+    "NumPy and SciPy": (
+        "numpy scipy",
+        "import numpy, scipy.integrate; print(numpy.__version__, 'and', scipy.__version__)",
+    ),
+    "PyTorch": (
+        "torch torchvision",
+        "import torch; torch.ones(1).numpy(); import torchvision;"
+        "print(f'{torch.__version__}, torchvision {torchvision.__version__}')",
+    ),
+    "Data readers": (
+        "pillow pyarrow filelock platformdirs requests tqdm",
+        "import PIL.Image, pyarrow.parquet, filelock, platformdirs, requests, tqdm;"
+        "print(f'Pillow {PIL.__version__}, pyarrow {pyarrow.__version__}')",
+    ),
+    "Figures": (
+        "matplotlib seaborn",
+        "import matplotlib.backends.backend_agg, seaborn;"
+        "print(f'matplotlib {matplotlib.__version__}, seaborn {seaborn.__version__}')",
+    ),
+    "Notebooks": (
+        "jupyterlab ipykernel ipywidgets",
+        "import jupyterlab as j, ipykernel as k, ipywidgets as w;"
+        "print(f'JupyterLab {j.__version__}, ipykernel {k.__version__},"
+        " ipywidgets {w.__version__}')",
+    ),
+}
+TRAINING = """
+import oatlab
+from oatlab.data import planted
+config = oatlab.Config(train_size=64, batch_size=8)
+run = oatlab.Run(config, planted.shapes(), planted.other_shapes())
+run.step()
+print(run.device)
+"""
+# Faults that installing the same packages again would not mend, by a phrase of their message.
+KNOWN_FAULTS = {
+    ("DLL load failed", "WinError 126", "WinError 1114"): (
+        "Install Microsoft's Visual C++ Redistributable (x64), then try again."
+    ),
+    ("Numpy is not available", "compiled using NumPy 1.x"): (
+        f'This package was built for NumPy 1. Run: {PIP} "numpy<2"'
+    ),
+    ("torchvision::nms",): (
+        "torch and torchvision are from different builds. "
+        f"Run: {PIP} --force-reinstall torch torchvision"
+    ),
+    ("CUDA error", "no kernel image", "CUDA out of memory", "cuDNN"): (
+        "The GPU is full, or does not suit this PyTorch. Close what else uses it, or install the "
+        "build that pytorch.org names for it. To use the CPU, set CUDA_VISIBLE_DEVICES=-1."
+    ),
+}
+
+
+class Finding(NamedTuple):
+    state: Literal["ok", "note", "FAIL"]
+    subject: str
+    detail: str
+    cure: str = ""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,3 +93,88 @@ def run(args: argparse.Namespace) -> int:
         failures += finding.state == "FAIL"
     print(f"\n{failures} to mend." if failures else "\nThe kit is ready.")
     return 1 if failures else 0
+
+
+def examine() -> Iterator[Finding]:
+    system = f"{platform.system()} {platform.machine()}"
+    yield Finding("ok", "oatlab", f"{__version__}, Python {platform.python_version()}, {system}")
+    whole = True
+    for subject, (packages, code) in PACKAGE_CHECKS.items():
+        yield (finding := run_check(subject, code, f"Run: {PIP} --force-reinstall {packages}"))
+        whole = whole and finding.state == "ok"
+    if whole:  # Otherwise these would only fail for the same reason.
+        yield from _widgets()
+        yield from _device()
+        yield from _data()
+
+
+def run_check(subject: str, code: str, usual_cure: str) -> Finding:
+    try:
+        child = subprocess.run(
+            [sys.executable, "-X", "utf8", "-c", code],
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=300,
+        )
+    except subprocess.TimeoutExpired:
+        return Finding("FAIL", subject, "no answer in five minutes", usual_cure)
+    if child.returncode == 0:
+        return Finding("ok", subject, child.stdout.strip().rpartition("\n")[2])
+    reason = child.stderr.strip().rpartition("\n")[2] or f"crashed with status {child.returncode}"
+    known = (
+        cure
+        for phrases, cure in KNOWN_FAULTS.items()
+        if any(phrase in child.stderr for phrase in phrases)
+    )
+    return Finding("FAIL", subject, reason, next(known, usual_cure))
+
+
+def _widgets() -> Iterator[Finding]:
+    """ipywidgets has a half in the kernel and a half in the page, and they must match."""
+    if "COLAB_RELEASE_TAG" in os.environ:
+        return  # Colab brings its own page.
+    try:
+        majors = [
+            metadata.version(name).split(".")[0] for name in ("ipywidgets", "jupyterlab_widgets")
+        ]
+    except metadata.PackageNotFoundError:
+        majors = None
+    if majors is None or (majors[0] == "7") != (majors[1] == "1"):
+        detail = "jupyterlab_widgets is missing, or does not match ipywidgets"
+        yield Finding(
+            "FAIL", "Sliders", detail, f"Run: {PIP} --upgrade ipywidgets jupyterlab_widgets"
+        )
+
+
+def _device() -> Iterator[Finding]:
+    finding = run_check("A training step", TRAINING, "Install the kit again: see docs/install.md.")
+    if finding.state == "ok":
+        finding = finding._replace(detail=f"works, on {finding.detail}")
+    yield finding
+    if finding.detail == "works, on cpu" and shutil.which("nvidia-smi"):
+        cure = "To use it, install the CUDA build that pytorch.org names for your driver."
+        yield Finding("note", "GPU", "there is an NVIDIA driver, but PyTorch sees no GPU", cure)
+
+
+def _data() -> Iterator[Finding]:
+    from oatlab.data import availability, cache_folder, data_folder
+
+    try:
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=cache_folder()).close()
+        free = shutil.disk_usage(cache_folder()).free / 1e9
+        yield Finding("ok", "Cache", f"{cache_folder()}, {free:.0f} GB free")
+    except (OSError, UserError) as error:
+        yield Finding("FAIL", "Cache", str(error), "Set OATLAB_CACHE to a folder you can write to.")
+    named = os.environ.get("OATLAB_DATA")
+    if named and not os.path.isdir(os.path.expanduser(named)):
+        cure = "Set OATLAB_DATA to the folder that holds the data sets, or unset it."
+        yield Finding("FAIL", "Data folder", f"there is no folder {named}", cure)
+        return
+    yield Finding("ok", "Data folder", str(data_folder()))
+    for name in ("cifar10", "cifar100"):
+        if (found := availability(name)).present:
+            yield Finding("ok", name, "present")
+        else:
+            yield Finding("note", name, "absent; the tour's last part needs it", found.how)

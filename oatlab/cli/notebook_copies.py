@@ -40,6 +40,6 @@ def copy_notebooks(folder: Path) -> None:
         elif copy.read_bytes() != content:
             kept.append(name.as_posix())
     if copied:
-        announce(f"Copied {copied} notebook{'s' * (copied > 1)} to {folder}.")
+        announce(f"Copied {copied} notebook{'s' if copied > 1 else ''} to {folder}.")
     if kept:
         announce(f"Kept your own {', '.join(kept)}. Rename or delete one to get a fresh copy.")

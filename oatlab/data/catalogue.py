@@ -13,7 +13,7 @@ from oatlab.messages import UserError
 
 
 @dataclass(frozen=True)
-class Entry:
+class CatalogueEntry:
     summary: str
     credit: str
     terms: str
@@ -44,19 +44,20 @@ _IMAGENET = (
 )
 
 
-def _fastai(name: str, what: str, full: tuple[int, int], size: int) -> Entry:
-    return Entry(
+def _fastai(name: str, what: str, full: tuple[int, int], size: int) -> CatalogueEntry:
+    aliases = (f"{name}2-160", f"{name}2-320", f"{name}2")
+    return CatalogueEntry(
         f"{what}, {size} px",
         "Howard 2019; Deng et al. 2009",
         _RESEARCH,
         full=full,
         options=Options(size, squash=True, labels=False),
-        aliases=(f"{name}2-160", f"{name}2-320", f"{name}2", *[f"{name}-160"] * (size < 160)),
+        aliases=(*aliases, f"{name}-160") if size < 160 else aliases,
     )
 
 
-def _imgnet(what: str, size: int) -> Entry:
-    return Entry(
+def _imgnet(what: str, size: int) -> CatalogueEntry:
+    return CatalogueEntry(
         f"{what}, {size} px",
         "Deng et al. 2009",
         _RESEARCH,
@@ -65,8 +66,8 @@ def _imgnet(what: str, size: int) -> Entry:
     )
 
 
-def _sourced(target: str, *aliases: str) -> Entry:
-    return Entry(
+def _sourced(target: str, *aliases: str) -> CatalogueEntry:
+    return CatalogueEntry(
         f"80m-ti ranked as OOD for {target}, best first",
         "Torralba et al. 2008",
         "withdrawn by its authors",
@@ -77,8 +78,8 @@ def _sourced(target: str, *aliases: str) -> Entry:
     )
 
 
-def _pseudo(target: str, how: str, *aliases: str) -> Entry:
-    return Entry(
+def _pseudo(target: str, how: str, *aliases: str) -> CatalogueEntry:
+    return CatalogueEntry(
         f"Tiny Images with pseudo-labels of {target}",
         "Carmon et al. 2019; Torralba et al. 2008",
         "drawn from a withdrawn set",
@@ -89,12 +90,12 @@ def _pseudo(target: str, how: str, *aliases: str) -> Entry:
     )
 
 
-def _generated(summary: str) -> Entry:
-    return Entry(summary, "oatlab", "as oatlab", generated=True)
+def _generated(summary: str) -> CatalogueEntry:
+    return CatalogueEntry(summary, "oatlab", "as oatlab", generated=True)
 
 
 CATALOGUE = {
-    "cifar10": Entry(
+    "cifar10": CatalogueEntry(
         "10 classes, 32 px",
         "Krizhevsky 2009",
         _UNSTATED,
@@ -107,7 +108,7 @@ CATALOGUE = {
             "cifar-10-batches-py",
         ),
     ),
-    "cifar100": Entry(
+    "cifar100": CatalogueEntry(
         "100 classes, 32 px",
         "Krizhevsky 2009",
         _UNSTATED,
@@ -115,14 +116,14 @@ CATALOGUE = {
         options=Options(classes=CIFAR100),
         aliases=("cifar-100-binary", "cifar-100-python"),
     ),
-    "svhn": Entry(
+    "svhn": CatalogueEntry(
         "house numbers, 32 px",
         "Netzer et al. 2011",
         "non-commercial use",
         full=(73_257, 0),
         aliases=("train_32x32",),
     ),
-    "simpsons": Entry(
+    "simpsons": CatalogueEntry(
         "cartoon frames, cropped to 32 px",
         "Attia 2018",
         "see its Kaggle page",
@@ -131,7 +132,7 @@ CATALOGUE = {
         options=Options(32, within="simpsons_dataset", labels=False),
         aliases=("the-simpsons-characters-dataset",),
     ),
-    "fashion": Entry(
+    "fashion": CatalogueEntry(
         "product photographs, cropped to 32 px",
         "Aggarwal 2018",
         "see its Kaggle page",
@@ -144,7 +145,7 @@ CATALOGUE = {
     "imagenette-160": _fastai("imagenette", "10 easy ImageNet classes", (9469, 3925), 160),
     "imagewoof": _fastai("imagewoof", "10 dog breeds", (9025, 3929), 64),
     "imagewoof-160": _fastai("imagewoof", "10 dog breeds", (9025, 3929), 160),
-    "tiny-imagenet": Entry(
+    "tiny-imagenet": CatalogueEntry(
         "200 ImageNet classes, 64 px",
         "Stanford CS231n; Deng et al. 2009",
         _RESEARCH,
@@ -152,7 +153,7 @@ CATALOGUE = {
         options=Options(64, squash=True, labels=False),
         aliases=("tiny-imagenet-200",),
     ),
-    "places365": Entry(
+    "places365": CatalogueEntry(
         "scenes (the validation images), 160 px",
         "Zhou et al. 2017",
         _RESEARCH,
@@ -160,7 +161,7 @@ CATALOGUE = {
         options=Options(160, squash=True, labels=False),
         aliases=("val_256",),
     ),
-    "visda17": Entry(
+    "visda17": CatalogueEntry(
         "renderings of 3D models, 160 px",
         "Peng et al. 2017",
         _RESEARCH,
@@ -171,7 +172,7 @@ CATALOGUE = {
     "imgnet10-160": _imgnet("Imagenette's classes, from your ImageNet", 160),
     "imgnet990": _imgnet("the other 990 classes, ten crops an image", 64),
     "imgnet990-160": _imgnet("the other 990 classes, ten crops an image", 160),
-    "80m-ti": Entry(
+    "80m-ti": CatalogueEntry(
         "80 Million Tiny Images, 32 px",
         "Torralba et al. 2008",
         "withdrawn by its authors",
@@ -181,7 +182,7 @@ CATALOGUE = {
         full=(79_302_017, 0),
         aliases=("tiny_images",),
     ),
-    "random-300k": Entry(
+    "random-300k": CatalogueEntry(
         "the usual replacement for 80m-ti, 32 px",
         "Hendrycks et al. 2019; Torralba et al. 2008",
         "a cleaned subset of a withdrawn set",

@@ -5,7 +5,6 @@ A file gets its real name only once it is verified, so a bad download is never t
 
 import hashlib
 import shutil
-import tempfile
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -14,10 +13,9 @@ import requests
 from oatlab.data.cache import locked, short_hash
 from oatlab.data.catalogue import CATALOGUE, availability, find, find_in, instructions
 from oatlab.data.folders import download_folder
-from oatlab.data.progress import progress
-from oatlab.data.readers.listing import is_web_page
 from oatlab.data.remotes import DOWNLOADS, Remote
-from oatlab.messages import UserError, announce
+from oatlab.files import atomic_path, is_web_page, rename
+from oatlab.messages import UserError, announce, progress
 
 TIMEOUT = 20.0  # seconds without a byte
 _ATTEMPTS = 2  # in a row that get no further
@@ -61,7 +59,7 @@ def download(name: str, folder: Path | None = None) -> Path:
                 failures.append(f"{host}: {failure}")
                 continue
             ready, place = (files[0], files[0].name) if len(files) == 1 else (stage, name)
-            ready.rename(folder / place)
+            rename(ready, folder / place)
             for leftover in stages:
                 shutil.rmtree(leftover, ignore_errors=True)
             return folder / place
@@ -73,10 +71,9 @@ def download(name: str, folder: Path | None = None) -> Path:
 
 def _copy(path: Path, folder: Path) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=folder) as stage:
-        copy = Path(stage) / path.name
+    with atomic_path(folder / path.name) as copy:
         (shutil.copytree if path.is_dir() else shutil.copyfile)(path, copy)
-        return copy.rename(folder / path.name)
+    return folder / path.name
 
 
 def _fetch(remote: Remote, stage: Path) -> Path:
@@ -93,7 +90,8 @@ def _fetch(remote: Remote, stage: Path) -> Path:
     if not _verified(remote, part):
         part.unlink()
         raise _Failed("the file's checksum is wrong")
-    return part.rename(path)
+    rename(part, path)
+    return path
 
 
 def _complete(remote: Remote, part: Path) -> None:

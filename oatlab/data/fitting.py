@@ -8,10 +8,9 @@ import torch
 import torch.nn.functional as F
 
 from oatlab.data.cache import cached
-from oatlab.data.progress import progress
 from oatlab.data.sets import ImageSet, Shape, chunks, content_key
 from oatlab.data.store import Draft
-from oatlab.messages import UserError
+from oatlab.messages import UserError, progress
 
 MAX_SIZE = 4096  # the side that images may be brought to
 _IN_MEMORY = 16 * 2**20  # bytes; a job that is larger than this goes to the cache on disk

@@ -11,12 +11,12 @@ _MOST_BYTES = 2**27
 
 def noise(shape: Shape, count: int = 10_000) -> ImageSet:
     """Independent uniform pixels. Resizing would smooth them into something else."""
-    return ImageSet(_random_bytes((_affordable(count, shape), *shape)))
+    return ImageSet(_random_bytes((_capped_count(count, shape), *shape)))
 
 
 def blank(shape: Shape, count: int = 10_000) -> ImageSet:
     """Each image is one random colour."""
-    colours = _random_bytes((_affordable(count, shape), shape[0], 1, 1))
+    colours = _random_bytes((_capped_count(count, shape), shape[0], 1, 1))
     return ImageSet(np.tile(colours, (1, 1, *shape[1:])))
 
 
@@ -28,5 +28,5 @@ def _random_bytes(shape: tuple[int, ...]) -> np.ndarray:
     return np.random.RandomState(0).randint(0, 256, shape, np.uint8)
 
 
-def _affordable(count: int, shape: Shape) -> int:
+def _capped_count(count: int, shape: Shape) -> int:
     return max(1, min(count, _MOST_BYTES // math.prod(shape)))

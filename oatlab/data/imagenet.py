@@ -8,15 +8,13 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from oatlab.data import decoding
 from oatlab.data.class_names import IMGNET10
 from oatlab.data.fitting import MAX_SIZE
-from oatlab.data.layout import some, split_of_path
-from oatlab.data.progress import progress
-from oatlab.data.readers.image_files import contents
-from oatlab.data.readers.listing import walk
-from oatlab.data.store import Draft, writing
-from oatlab.messages import UserError, announce, warn
+from oatlab.data.readers import decoding, image_files
+from oatlab.data.readers.labels import split_of_path
+from oatlab.data.readers.source import walk
+from oatlab.data.store import writing
+from oatlab.messages import UserError, announce, join_names, progress, warn
 
 _WNID = re.compile(r"(?:^|/)(n\d{8})/")
 # The paper tests on 3,500 images, 350 a class, and does not say which.
@@ -33,12 +31,21 @@ def build(
         raise UserError(f"The size must be from 1 to {MAX_SIZE}, and the crops at least 1.")
     suffix = ("" if classes == "imagenette" else "-woof") + ("" if size == 64 else f"-{size}")
     places = out / f"imgnet10{suffix}", out / f"imgnet990{suffix}"
+
+    def whole(_: int, image: Image.Image) -> np.ndarray:
+        return decoding.scaled(image, (size, size), squash=True)
+
+    def cropped(number: int, image: Image.Image) -> np.ndarray:
+        draw = random.Random(number)  # by image, so that the threads' order does not matter
+        boxes = [_random_box(image.size, draw) for _ in range(crops)]
+        return np.concatenate([decoding.scaled(image.crop(box), (size, size)) for box in boxes])
+
     with writing(places[0]) as ten, writing(places[1]) as rest:
         by_class = _list(source)
         if missing := [wnid for wnid in IMGNET10[classes] if wnid not in by_class]:
             raise UserError(
-                f"{source} lacks the classes {some(missing)}. It should hold a folder, or a tar, "
-                "for each WordNet id: train/n01440764/*.JPEG."
+                f"{source} lacks the classes {join_names(missing)}. It should hold a folder, or "
+                "a tar, for each WordNet id: train/n01440764/*.JPEG."
             )
         ten.classes = IMGNET10[classes]
         rest.classes = sorted(set(by_class) - set(ten.classes))
@@ -46,14 +53,16 @@ def build(
             raise UserError(f"{source} has only the ten classes, so there is no ImgNet990 in it.")
         if len(rest.classes) < 990:
             rest.notes.append(f"a subset, {len(rest.classes)} of 990 classes.")
-        _fill(source, _assign(by_class, ten, rest), ten, rest, size, crops)
+        image_files.write(source, _hold_out(by_class, IMGNET10[classes]), ten, (size, size), whole)
         ten.check()
+        convert = cropped if crops > 1 else whole
+        image_files.write(source, {"train": by_class}, rest, (size, size), convert, crops)
     for place, draft in zip(places, (ten, rest), strict=True):
         announce(
             f"Wrote {sum(split.count for split in draft.splits.values()):,} images to {place}."
         )
         if draft.skipped:
-            warn(f"Skipped {len(draft.skipped):,}. {some(draft.skipped, separator='; ')}")
+            warn(f"Skipped {len(draft.skipped):,}. {join_names(draft.skipped, separator='; ')}")
     return places
 
 
@@ -67,58 +76,18 @@ def _list(source: Path) -> dict[str, list[str]]:
     return by_class
 
 
-def _assign(
-    by_class: dict[str, list[str]], ten: Draft, rest: Draft
-) -> dict[str, list[tuple[str, int]]]:
-    """The names and labels of ImgNet10's "train" and "test" images, and of the "rest"."""
-    groups: dict[str, list[tuple[str, int]]] = {"train": [], "test": [], "rest": []}
-    for label, wnid in enumerate(ten.classes):
+def _hold_out(
+    by_class: dict[str, list[str]], classes: tuple[str, ...]
+) -> dict[str, dict[str, list[str]]]:
+    """The "train" and "test" images of each of the classes, the same ones every time."""
+    splits: dict[str, dict[str, list[str]]] = {"train": {}, "test": {}}
+    for label, wnid in enumerate(classes):
         names = sorted(by_class[wnid])
         shuffled = np.random.RandomState(label).permutation(len(names))
         for name, place in zip(names, shuffled, strict=True):
-            held_out = place < round(_TEST_FRACTION * len(names))
-            groups["test" if held_out else "train"].append((name, label))
-    for label, wnid in enumerate(rest.classes):
-        groups["rest"] += [(name, label) for name in sorted(by_class[wnid])]
-    return groups
-
-
-def _fill(
-    source: Path,
-    groups: dict[str, list[tuple[str, int]]],
-    ten: Draft,
-    rest: Draft,
-    size: int,
-    crops: int,
-) -> None:
-    copies = {"train": 1, "test": 1, "rest": crops}
-    files = {
-        group: (rest if group == "rest" else ten).split(
-            "test" if group == "test" else "train", (3, size, size), len(members) * copies[group]
-        )
-        for group, members in groups.items()
-    }
-    rows = {name: (group, row) for group in groups for row, (name, _) in enumerate(groups[group])}
-    good = {group: np.zeros(len(members), bool) for group, members in groups.items()}
-
-    def convert(key: tuple[str, int], image: Image.Image) -> np.ndarray:
-        if key[0] != "rest" or crops == 1:
-            return decoding.scaled(image, (size, size), squash=True)
-        draw = random.Random(key[1])  # by image, so that the threads' order does not matter
-        boxes = [_random_box(image.size, draw) for _ in range(crops)]
-        return np.concatenate([decoding.scaled(image.crop(box), (size, size)) for box in boxes])
-
-    decoded = decoding.decode_all(contents(source, rows), (size, size), convert)
-    for (group, row), pixels in progress("Decoding", len(rows), decoded):
-        if isinstance(pixels, str):
-            (rest if group == "rest" else ten).skipped.append(f"{groups[group][row][0]}: {pixels}")
-        else:
-            files[group].put(row * copies[group], pixels)
-            good[group][row] = True
-    for group, file in files.items():
-        file.keep(good[group].repeat(copies[group]))
-        labels = np.array([label for _, label in groups[group]], np.int64)
-        file.labels = labels[good[group]].repeat(copies[group])
+            split = "test" if place < round(_TEST_FRACTION * len(names)) else "train"
+            splits[split].setdefault(wnid, []).append(name)
+    return splits
 
 
 def _random_box(size: tuple[int, int], draw: random.Random) -> tuple[int, int, int, int]:

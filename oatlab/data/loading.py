@@ -2,24 +2,22 @@
 
 import os
 from dataclasses import replace
-from importlib import import_module
 from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from oatlab.data import readers
+from oatlab.data import planted, readers
 from oatlab.data.cache import cached, stamp
 from oatlab.data.catalogue import CATALOGUE, find, suggestion
 from oatlab.data.fitting import MAX_SIZE, Options, fit
 from oatlab.data.folders import data_folder, download_folder
 from oatlab.data.generated import GENERATORS
-from oatlab.data.layout import some
-from oatlab.data.readers import tiny_images, torch_datasets
-from oatlab.data.sets import Dataset
-from oatlab.data.store import MANIFEST, Draft, open_set
-from oatlab.messages import UserError, announce, warn
+from oatlab.data.readers import torch_datasets
+from oatlab.data.sets import Dataset, ImageSet
+from oatlab.data.store import MANIFEST, Draft, map_array, open_set
+from oatlab.messages import UserError, announce, join_names, warn
 
 
 def load(source: "str | os.PathLike[str] | Any", size: int | None = None) -> Dataset:
@@ -49,7 +47,8 @@ def load(source: "str | os.PathLike[str] | Any", size: int | None = None) -> Dat
     for note in notes:
         announce(f"{title}: {note}")
     if dataset.skipped:
-        warn(f"{title}: skipped {len(dataset.skipped):,}. {some(dataset.skipped, separator='; ')}")
+        reasons = join_names(dataset.skipped, separator="; ")
+        warn(f"{title}: skipped {len(dataset.skipped):,}. {reasons}")
     return dataset
 
 
@@ -58,7 +57,6 @@ def _load_entry(name: str, size: int | None) -> tuple[Dataset, list[str]]:
     if name in GENERATORS:
         return Dataset(GENERATORS[name]((3, size or 32, size or 32)), name=name), []
     if entry.generated:
-        planted = import_module("oatlab.data.planted")
         dataset = planted.shapes() if name == "planted" else planted.other_shapes()
         return replace(_resized(dataset, size), name=name), []
     path = find(name) or _download(name)
@@ -102,8 +100,8 @@ def _load_path(path: Path, options: Options) -> tuple[Dataset, list[str]]:
     if (path / MANIFEST).exists():
         dataset, notes = open_set(path)
         return _resized(dataset, options.size), notes
-    if tiny_images.recognises(path):
-        return _resized(tiny_images.open_in_place(path), options.size), []
+    if path.is_file() and path.name.lower() in ("tiny_images.bin", "80m-ti.bin"):
+        return _resized(_open_tiny_images(path), options.size), []
     if not path.is_file() and not path.is_dir():
         raise UserError(f"{path} is neither a file nor a folder.")
 
@@ -118,6 +116,17 @@ def _load_path(path: Path, options: Options) -> tuple[Dataset, list[str]]:
         return cached((str(path.resolve()), options), stamp(path), build)
     except OSError as error:
         raise UserError(f"Cannot load {path}. {error}") from None
+
+
+def _open_tiny_images(path: Path) -> Dataset:
+    """80 Million Tiny Images: 243 GB of raw pixels, which are read where they lie."""
+    count, rest = divmod(path.stat().st_size, 3 * 32 * 32)
+    if rest or not count:
+        raise UserError(f"{path} is cut short: it should have 3,072 bytes an image.")
+    # MATLAB wrote it, so each image runs down its columns first.
+    images = ImageSet(map_array(path, (count, 3, 32, 32)).transpose(2, 3))
+    images._origin = f"{path.resolve()} {stamp(path)}"
+    return Dataset(images)
 
 
 def _resized(dataset: Dataset, size: int | None) -> Dataset:

@@ -45,7 +45,8 @@ def shapes(texture: str = "kept") -> Dataset:
     train, train_labels = _draw(TARGET, 2500, "train")
     test, test_labels = _draw(TARGET, 1000, "test")
     if texture != "removed":
-        test += textures()[(test_labels + (texture == "swapped")) % len(TARGET)]
+        shown = (test_labels + 1) % len(TARGET) if texture == "swapped" else test_labels
+        test += textures()[shown]
     return Dataset(
         ImageSet(_to_bytes(train + textures()[train_labels]), train_labels),
         ImageSet(_to_bytes(test), test_labels),

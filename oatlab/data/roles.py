@@ -6,15 +6,16 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from oatlab.data.copies import count_copies
 from oatlab.data.fitting import select
 from oatlab.data.generated import GENERATORS
-from oatlab.data.layout import some
 from oatlab.data.lookalikes import lookalikes, shared_classes
-from oatlab.data.sets import Dataset, ImageSet, without_labels
-from oatlab.messages import UserError, announce, warn
+from oatlab.data.sets import Dataset, ImageSet, chunks, content_key, without_labels
+from oatlab.messages import UserError, announce, join_names, warn
 
 _TEST_FRACTION = 0.2
+_MOST_BYTES = 2**30  # of a larger set, evenly spaced images are examined
+_PIXELS_HASHED = 32
+_counted: dict[tuple[str, ...], tuple[int, int, int]] = {}
 
 # A notebook makes many runs from the same two sets; once is enough to hear about them.
 _announce_once = functools.cache(announce)
@@ -68,8 +69,8 @@ def as_ood(ood: Dataset | ImageSet, target: Dataset) -> ImageSet:
         raise UserError(f"{title} has no images. For the baseline, pass ood=None.")
     if source.name in GENERATORS and source.train.shape != shape:
         return GENERATORS[source.name](shape, len(source.train))
-    images = select(without_labels(source.train), _unlike(source, target, title), shape)
-    in_train, in_test, examined = count_copies(images, target)
+    images = select(without_labels(source.train), _rows_to_keep(source, target, title), shape)
+    in_train, in_test, examined = _count_copies(images, target)
     if in_train or in_test:
         warn(
             f"{title} overlaps the target: of {examined:,} OOD images examined, {in_train:,} are "
@@ -79,7 +80,7 @@ def as_ood(ood: Dataset | ImageSet, target: Dataset) -> ImageSet:
     return images
 
 
-def _unlike(ood: Dataset, target: Dataset, title: str) -> torch.Tensor | None:
+def _rows_to_keep(ood: Dataset, target: Dataset, title: str) -> torch.Tensor | None:
     """The indices of the images whose class is not like one of the target's; None for all."""
     if ood.train.labels is None:
         return None
@@ -96,10 +97,42 @@ def _unlike(ood: Dataset, target: Dataset, title: str) -> torch.Tensor | None:
         return None
     message = (
         f"{title}: left out {int((~keep).sum()):,} images of classes that look like the target's "
-        f"({some(sorted(dropped), 9)})."
+        f"({join_names(sorted(dropped), 9)})."
     )
     if shared:
-        warn(f"{message} It overlaps the target in {some(shared)}.")
+        warn(f"{message} It overlaps the target in {join_names(shared)}.")
     else:
         _announce_once(message)
     return keep.nonzero()[:, 0]
+
+
+def _count_copies(images: ImageSet, target: Dataset) -> tuple[int, int, int]:
+    """(copies of training images, copies of test images, images examined). Remembered."""
+    key = tuple(content_key(part) if part else "" for part in (images, target.train, target.test))
+    if key not in _counted:
+        sample = images.images[:: -(-images.images.numel() // _MOST_BYTES)]
+        hashes = _hash_few_pixels(sample)
+        train, test = (
+            _count_equal(sample, hashes, part.images) if part else 0
+            for part in (target.train, target.test)
+        )
+        _counted[key] = train, test, len(sample)
+    return _counted[key]
+
+
+def _count_equal(images: torch.Tensor, hashes: np.ndarray, reference: torch.Tensor) -> int:
+    """Compare a few pixels of every image, then all the pixels of those that agree."""
+    theirs = _hash_few_pixels(reference)
+    ours, others = reference.numpy(), images.numpy()
+    known = {hash(ours[row].tobytes()) for row in np.flatnonzero(np.isin(theirs, hashes))}
+    suspects = np.flatnonzero(np.isin(hashes, theirs))
+    return sum(hash(others[row].tobytes()) in known for row in suspects)
+
+
+def _hash_few_pixels(images: torch.Tensor) -> np.ndarray:
+    random = np.random.RandomState(0)
+    channel, row, column = (random.randint(side, size=_PIXELS_HASHED) for side in images.shape[1:])
+    weights = random.randint(2**48, size=_PIXELS_HASHED, dtype=np.int64)
+    pixels = images.numpy()
+    parts = chunks(len(images), images.shape[1:])
+    return np.concatenate([pixels[part, channel, row, column] @ weights for part in parts])

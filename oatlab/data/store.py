@@ -18,6 +18,7 @@ import numpy as np
 import torch
 
 from oatlab.data.sets import Dataset, ImageSet, chunks
+from oatlab.files import atomic_path, atomic_write, write_text
 from oatlab.messages import UserError
 
 FORMAT = 1
@@ -26,37 +27,44 @@ _HEADER = 128  # bytes; fixed, so that the count can be filled in after the last
 
 
 class ImageFile:
-    """An .npy file of uint8 images that is written a few images at a time."""
+    """An .npy file of uint8 images that is written a few images at a time, in any order."""
 
     def __init__(self, file: BinaryIO, shape: tuple[int, ...]) -> None:
-        self.file, self.shape, self.count = file, tuple(map(int, shape)), 0
-        self.labels: np.ndarray | None = None
-        self._row = math.prod(self.shape)
+        self.file, self.shape = file, tuple(map(int, shape))
+        self.labels: np.ndarray | None = None  # of every row, also those that are never written
+        self.count = 0
+        self._written = bytearray()  # 1 for each row that holds an image
+        self._row_bytes = math.prod(self.shape)
 
-    def put(self, index: int, images: np.ndarray) -> None:
+    def put(self, row: int, images: np.ndarray) -> None:
         assert images.dtype == np.uint8 and images.shape[1:] == self.shape
-        self.file.seek(_HEADER + index * self._row)
+        self.file.seek(_HEADER + row * self._row_bytes)
         self.file.write(images.tobytes())
-        self.count = max(self.count, index + len(images))
-
-    def keep(self, mask: np.ndarray) -> None:
-        """Close the gaps left by images that turned out to be unreadable."""
-        if mask.all():
-            return
-        written, self.count = self.count, 0
-        for part in chunks(written, self.shape):
-            self.file.seek(_HEADER + part.start * self._row)
-            rows = np.frombuffer(self.file.read((part.stop - part.start) * self._row), np.uint8)
-            self.put(self.count, rows.reshape(-1, *self.shape)[mask[part]])
+        self._written += bytes(max(0, row - len(self._written)))
+        self._written[row : row + len(images)] = b"\1" * len(images)
+        self.count = max(self.count, row + len(images))
 
     def finish(self) -> None:
-        fields = {"descr": "|u1", "fortran_order": False, "shape": (self.count, *self.shape)}
-        text = repr(fields).ljust(_HEADER - 11) + "\n"
+        written = np.array(self._written, bool)
+        if self.labels is not None:
+            self.labels = self.labels[: self.count][written]
+        if not written.all():
+            self._close_gaps(written)
+        header = {"descr": "|u1", "fortran_order": False, "shape": (self.count, *self.shape)}
         self.file.seek(0)
-        self.file.write(b"\x93NUMPY\x01\x00" + len(text).to_bytes(2, "little") + text.encode())
-        self.file.truncate(_HEADER + self.count * self._row)
+        np.lib.format.write_array_header_1_0(self.file, header)
+        assert self.file.tell() == _HEADER
+        self.file.truncate(_HEADER + self.count * self._row_bytes)
         self.file.flush()
         os.fsync(self.file.fileno())
+
+    def _close_gaps(self, written: np.ndarray) -> None:
+        """Move images up into the rows of those that turned out to be unreadable."""
+        self.count = 0
+        for part in chunks(len(written), self.shape):
+            self.file.seek(_HEADER + part.start * self._row_bytes)
+            rows = np.frombuffer(self.file.read(len(written[part]) * self._row_bytes), np.uint8)
+            self.put(self.count, rows.reshape(-1, *self.shape)[written[part]])
 
 
 class Draft:
@@ -98,8 +106,8 @@ class Draft:
         for name, split in kept.items():
             split.finish()
             if split.labels is not None:
-                assert len(split.labels) == split.count
-                np.save(self.folder / f"{name}-labels.npy", split.labels.astype(np.int64))
+                with atomic_write(self.folder / f"{name}-labels.npy") as file:
+                    np.save(file, split.labels.astype(np.int64))
         manifest = {
             "format": FORMAT,
             "id": uuid.uuid4().hex,
@@ -108,7 +116,7 @@ class Draft:
             "skipped": self.skipped,
             "notes": self.notes,
         }
-        (self.folder / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
+        write_text(self.folder / MANIFEST, json.dumps(manifest, indent=1))
 
 
 @contextlib.contextmanager
@@ -116,16 +124,11 @@ def writing(folder: Path) -> Iterator[Draft]:
     """Fill a hidden folder, then rename it: a reader sees a whole set or none."""
     if folder.exists():
         raise UserError(f"{folder} exists already. Delete it, or choose another place.")
-    partial = folder.with_name(f".{folder.name}.{uuid.uuid4().hex[:8]}.partial")
-    partial.mkdir(parents=True)
-    try:
-        with contextlib.ExitStack() as files:
-            draft = Draft(partial, files)
-            yield draft
-            draft.finish()
-        partial.rename(folder)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+    with atomic_path(folder) as partial, contextlib.ExitStack() as files:
+        partial.mkdir(parents=True)
+        draft = Draft(partial, files)
+        yield draft
+        draft.finish()
 
 
 def save(dataset: Dataset, folder: Path) -> None:

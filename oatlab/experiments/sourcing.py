@@ -19,12 +19,11 @@ from oatlab.attacks import Attack, cross_entropy
 from oatlab.data import Dataset, ImageSet, as_target
 from oatlab.data.fitting import resize, select
 from oatlab.data.lookalikes import lookalikes, shared_classes
-from oatlab.data.progress import progress
 from oatlab.data.sets import Shape, chunks, without_labels
 from oatlab.data.store import Draft, open_set, writing
 from oatlab.evaluation.batches import predict
 from oatlab.experiments.near_duplicates import Copies
-from oatlab.messages import UserError, announce
+from oatlab.messages import UserError, announce, progress
 from oatlab.objectives import Batch
 from oatlab.training import Config, Run
 

@@ -9,7 +9,8 @@ import oatlab
 from data.samples import contents, encoded, flat, folder, numbered, zipped
 from oatlab import UserError
 from oatlab.data import cache as cache_module
-from oatlab.data import decoding, readers, store
+from oatlab.data import readers, store
+from oatlab.data.readers import decoding
 
 FILES = numbered("a/1.png", "a/2.png", "b/3.png")
 

@@ -10,8 +10,8 @@ from torchvision.transforms.functional import pil_to_tensor
 
 import oatlab
 from data.samples import chw, folder
+from oatlab.cli.data import describe
 from oatlab.data import as_ood, class_names
-from oatlab.data.summary import describe
 
 # Training images, test images, classes and side of the sample files.
 SAMPLES = {

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from oatlab.cli import health
+from oatlab.cli import doctor as checks
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -43,7 +43,7 @@ def test_it_runs_with_torch_broken_and_names_the_cure(tmp_path):
     ],
 )
 def test_known_faults_get_their_own_cure(code, detail, cure):
-    finding = health.trial("PyTorch", code, "the usual")
+    finding = checks.run_check("PyTorch", code, "the usual")
     assert (finding.state, detail in finding.detail, cure in finding.cure) == ("FAIL", True, True)
 
 
@@ -51,6 +51,6 @@ def test_a_mistyped_data_folder_and_an_unwritable_cache_are_named(tmp_path, monk
     (tmp_path / "file").touch()
     monkeypatch.setenv("OATLAB_DATA", str(tmp_path / "dtaa"))
     monkeypatch.setenv("OATLAB_CACHE", str(tmp_path / "file/cache"))
-    cache, data = health._data()
+    cache, data = checks._data()
     assert (cache.state, "OATLAB_CACHE" in cache.cure) == ("FAIL", True)
     assert (data.state, "dtaa" in data.detail) == ("FAIL", True)

@@ -1,18 +1,23 @@
-"""One reader a format. Each fills a `Draft`; `read` chooses among them by content."""
+"""One reader a format. To add one, write its module and name it in READERS.
+
+A reader has `recognises(name, head)`, which is given a file's name and first bytes, and
+`read(source, names, draft)`, which fills the draft from the files that it recognised.
+"""
 
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
-from oatlab.archives import reporting_damage
+from oatlab.archives import is_archive, reporting_damage
 from oatlab.data.fitting import Options
-from oatlab.data.layout import some
-from oatlab.data.readers import array_files, cifar, image_files
-from oatlab.data.readers.listing import Listing, survey
+from oatlab.data.readers import array_files, cifar, image_files, parquet
+from oatlab.data.readers.source import Source
 from oatlab.data.store import Draft
-from oatlab.messages import UserError
+from oatlab.files import is_web_page
+from oatlab.messages import UserError, join_names
 
+READERS = (cifar, parquet, array_files)  # the first that recognises a file reads the source
 _PREVIEWS = 2  # so few images beside a data file are illustrations, not the data
 
 
@@ -23,43 +28,37 @@ def read(path: Path, options: Options, draft: Draft) -> None:
             prefix=draft.folder.name, dir=draft.folder.parent, ignore_cleanup_errors=True
         ) as scratch,
     ):
-        _read(path, options, draft, Path(scratch))
+        _read(Source(path, options, Path(scratch)), draft)
     if options.classes:
         _name_classes(draft, options.classes)
 
 
-def _read(path: Path, options: Options, draft: Draft, scratch: Path) -> None:
-    listing = survey(path, options)
-    arrays = listing.of_kind("npy", "mat", "pickle")
-    archives = listing.of_kind("archive")
-    if len(listing.images) > _PREVIEWS:
-        image_files.read(path, listing, options, draft)
-    elif cifar.recognises(listing.others):
-        cifar.read(path, options, draft)
-    elif tables := listing.of_kind("parquet"):
-        from oatlab.data.readers import parquet  # pyarrow is slow to import
-
-        parquet.read(array_files.on_disk(path, tables, scratch), options, draft)
-    elif arrays:
-        array_files.read(array_files.on_disk(path, arrays, scratch), options, draft)
-    elif len(archives) == 1 and path.is_dir():
-        _read(path / next(iter(archives)), options, draft, scratch)
-    elif listing.images:
-        image_files.read(path, listing, options, draft)
-    else:
-        raise UserError(_nothing_found(listing))
+def _read(source: Source, draft: Draft) -> None:
+    if len(source.images) > _PREVIEWS:
+        return image_files.read(source, draft)
+    for reader in READERS:
+        if names := source.matching(reader.recognises):
+            return reader.read(source, names, draft)
+    archives = source.matching(
+        lambda name, head: is_archive(head) and not image_files.is_spreadsheet(name)
+    )
+    if len(archives) == 1 and source.path.is_dir():
+        return _read(Source(source.path / archives[0], source.options, source.scratch), draft)
+    if source.images:
+        return image_files.read(source, draft)
+    raise UserError(_why_no_images(source, archives))
 
 
-def _nothing_found(listing: Listing) -> str:
-    if not listing.others:
+def _why_no_images(source: Source, archives: list[str]) -> str:
+    if not source.others:
         return "It is empty."
-    if pages := listing.of_kind("html"):
-        return f"{some(pages)} is a web page, not data: the download failed or needed a sign-in."
-    if archives := listing.of_kind("archive"):
-        return f"It holds no images, but other archives ({some(archives)}). Load one of those."
+    if pages := join_names(source.matching(lambda _, head: is_web_page(head))):
+        return f"{pages} is a web page, not data: the download failed or needed a sign-in."
+    if archives:
+        return f"It holds no images, but other archives ({join_names(archives)}). Load one of them."
     return (
-        f"No images were found in {some(listing.others)}. oatlab reads image files in a folder, "
-        "zip or tar, and .npy, .npz, .mat, Parquet and CIFAR files."
+        f"No images were found in {join_names(source.others)}. oatlab reads image files in a "
+        "folder, zip or tar, and .npy, .npz, .mat, Parquet and CIFAR files."
     )
 
 

@@ -1,7 +1,6 @@
 """Files of named arrays: .npy, .npz, .mat and pickles. Finds the images and labels among them."""
 
 import re
-import shutil
 import zlib
 from pathlib import Path
 from typing import Any
@@ -9,17 +8,14 @@ from typing import Any
 import numpy as np
 
 from oatlab.archives import ExpansionLimit
-from oatlab.data.fitting import Options
-from oatlab.data.layout import choose_splits, some, split_in
 from oatlab.data.readers import arrays
-from oatlab.data.readers.labels import encode
-from oatlab.data.readers.listing import walk
+from oatlab.data.readers.labels import split_in
 from oatlab.data.readers.pickles import load_arrays
+from oatlab.data.readers.source import Source
 from oatlab.data.store import Draft
-from oatlab.messages import UserError
+from oatlab.messages import UserError, join_names
 
-Files = dict[str, tuple[Path, str]]  # name -> (where it is, its kind)
-
+_NPY, _MAT, _PICKLE = b"\x93NUMPY", b"MATLAB", (b"\x80\2", b"\x80\3", b"\x80\4", b"\x80\5")
 _CLASS_NAMES = re.compile(r"classes|(class|label)_?names", re.IGNORECASE)
 _LABELS = re.compile(
     r"(^|[^a-z]|train|test|val)(y|labels?|targets?|class|arr_\d)($|[^a-z]|train|test|val)",
@@ -27,46 +23,42 @@ _LABELS = re.compile(
 )
 
 
-def on_disk(path: Path, kinds: dict[str, str], scratch: Path) -> Files:
-    """These formats need random access, so those inside an archive are copied out of it."""
-    files: Files = {}
-    for member in walk(path):
-        if member.name in kinds:
-            place = member.path or str(scratch / str(len(files)))
-            if not member.path:
-                with member.open() as source, open(place, "wb") as copy:
-                    shutil.copyfileobj(source, copy)
-            files[member.name] = Path(place), kinds[member.name]
-    return files
+def recognises(name: str, head: bytes) -> bool:
+    # The oldest pickles have no magic number.
+    return head.startswith((_NPY, _MAT, *_PICKLE)) or name.lower().endswith((".pickle", ".pkl"))
 
 
-def read(files: Files, options: Options, draft: Draft) -> None:
+def read(source: Source, names: list[str], draft: Draft) -> None:
     found: dict[str, dict[str, np.ndarray]] = {}  # split -> name -> array
-    names: list[str] = []
-    for name, (path, kind) in files.items():
-        for key, array in _arrays(name, path, kind).items():
+    class_names: list[str] = []
+    for name, path in source.on_disk(names).items():
+        for key, array in _arrays(name, path, source.others[name]).items():
             if _CLASS_NAMES.fullmatch(key):
-                names = [str(np.squeeze(value)).strip() for value in array.ravel()]
-                continue
-            split = split_in(key) or split_in(name) or "train"
-            part = found.setdefault(split, {})
-            part[f"{name}:{key}" if key in part else key] = array
-    pairs = {split: pair for split in found if (pair := _pair(found[split], options, draft.notes))}
-    if not pairs:
+                class_names = [str(np.squeeze(value)).strip() for value in array.ravel()]
+            else:
+                part = found.setdefault(split_in(key) or split_in(name) or "train", {})
+                part[f"{name}:{key}" if key in part else key] = array
+    images, labels = {}, {}
+    for split, part in found.items():
+        if not (key := _only("images", [key for key in part if part[key].ndim >= 3])):
+            continue
+        images[split] = part[key]
+        if not source.options.labels:
+            continue
+        others = [key for key in part if part[key].ndim < 3]
+        if key := _only("labels", [k for k in others if part[k].ndim and _LABELS.search(k)]):
+            labels[split] = _one_row(key, part[key])
+        elif unused := join_names(others):
+            draft.notes.append(f"No array is called `labels` or `y`, so {unused} is not used.")
+    if not images:
         shapes = (f"{key} {array.shape}" for part in found.values() for key, array in part.items())
         raise UserError(
-            f"It has no array of images, only: {some(shapes) or 'other things'}. Images are "
+            f"It has no array of images, only: {join_names(shapes) or 'other things'}. Images are "
             "N×H×W×C, N×C×H×W or N×H×W; reshape flattened ones first."
         )
-    chosen = choose_splits({split: y is not None for split, (_, y) in pairs.items()}, draft.notes)
-    images = {split: arrays.channels_first(*pairs[source]) for split, source in chosen.items()}
-    labels = {split: y for split, source in chosen.items() if (y := pairs[source][1]) is not None}
-    if not names and _is_svhn(found, labels):
-        labels, names = {split: y % 10 for split, y in labels.items()}, list("0123456789")
-    arrays.write(images, options, draft)
-    draft.classes, indices = encode(labels, names)
-    for split, values in indices.items():
-        draft.splits[split].labels = values
+    if not class_names and _is_svhn(found, labels):
+        labels, class_names = {split: y % 10 for split, y in labels.items()}, list("0123456789")
+    arrays.write(images, labels, class_names, source.options, draft)
 
 
 def _is_svhn(found: dict[str, dict[str, np.ndarray]], labels: dict[str, np.ndarray]) -> bool:
@@ -77,29 +69,13 @@ def _is_svhn(found: dict[str, dict[str, np.ndarray]], labels: dict[str, np.ndarr
     )
 
 
-def _pair(
-    part: dict[str, np.ndarray], options: Options, notes: list[str]
-) -> tuple[np.ndarray, np.ndarray | None] | None:
-    """The images of one split, and their labels if there are any."""
-    images = [key for key, array in part.items() if array.ndim >= 3]
-    labels = [
-        key
-        for key, array in part.items()
-        if options.labels and array.ndim in (1, 2) and _LABELS.search(key)
-    ]
-    if not images:
-        return None
-    for what, keys in (("images", images), ("labels", labels)):
-        if len(keys) > 1:
-            raise UserError(
-                f"Several arrays could be the {what}: {some(keys)}. Keep one, or name them "
-                "x_train, y_train, x_test and y_test."
-            )
-    if labels:
-        return part[images[0]], _one_row(labels[0], part[labels[0]])
-    if options.labels and (unused := [key for key in part if key not in images]):
-        notes.append(f"No array is called `labels` or `y`, so {some(unused)} is not used.")
-    return part[images[0]], None
+def _only(what: str, keys: list[str]) -> str | None:
+    if len(keys) > 1:
+        raise UserError(
+            f"Several arrays could be the {what}: {join_names(keys)}. Keep one, or name them "
+            "x_train, y_train, x_test and y_test."
+        )
+    return keys[0] if keys else None
 
 
 def _one_row(name: str, labels: np.ndarray) -> np.ndarray:
@@ -110,12 +86,12 @@ def _one_row(name: str, labels: np.ndarray) -> np.ndarray:
     raise UserError(f"{name} has shape {labels.shape} and is not one-hot. Give one class an image.")
 
 
-def _arrays(name: str, path: Path, kind: str) -> dict[str, np.ndarray]:
+def _arrays(name: str, path: Path, head: bytes) -> dict[str, np.ndarray]:
     values: dict[str, Any]
     try:
-        if kind == "npy":
+        if head.startswith(_NPY):
             values = {Path(name).stem: np.load(path, mmap_mode="r", allow_pickle=False)}
-        elif kind == "mat":
+        elif head.startswith(_MAT):
             values = _mat(name, path)
         else:
             with path.open("rb") as file:

@@ -2,17 +2,17 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
 
-from oatlab.data.decoding import choose_size
 from oatlab.data.fitting import Options, resize
-from oatlab.data.progress import progress
+from oatlab.data.readers.decoding import choose_size
+from oatlab.data.readers.labels import choose_splits, encode
 from oatlab.data.sets import chunks
 from oatlab.data.store import Draft
-from oatlab.messages import UserError
+from oatlab.messages import UserError, progress
 
 # For each way of storing images, where N, C, H and W are. MATLAB puts N last.
 _ORDERS = {"N×C×H×W": (0, 1, 2, 3), "N×H×W×C": (0, 3, 1, 2), "H×W×C×N": (3, 2, 0, 1)}
@@ -82,17 +82,28 @@ def to_uint8(images: np.ndarray, white: float) -> np.ndarray:
     return (values * 255).round().clip(0, 255).astype(np.uint8)
 
 
-def write(splits: dict[str, np.ndarray], options: Options, draft: Draft) -> None:
+def write(
+    images: dict[str, np.ndarray],
+    labels: dict[str, np.ndarray],
+    class_names: Sequence[str],
+    options: Options,
+    draft: Draft,
+) -> None:
+    """Fill the draft from arrays, by split ("train", "val", "test"). A split may lack labels."""
+    chosen = choose_splits({split: split in labels for split in images}, draft.notes)
+    splits = {new: channels_first(images[old], labels.get(old)) for new, old in chosen.items()}
+    labels = {new: labels[old] for new, old in chosen.items() if old in labels}
+    draft.classes, indices = encode(labels, class_names)
     white = white_level(splits.values())
     sizes: Counter[tuple[int, int]] = Counter()
-    for images in splits.values():
-        sizes[images.shape[2], images.shape[3]] += len(images)
-    size = (options.size, options.size) if options.size else choose_size(+sizes, draft.notes)
-    shape = (min(3, max(images.shape[1] for images in splits.values())), *size)
+    for array in splits.values():
+        sizes[array.shape[2], array.shape[3]] += len(array)
+    channels = min(3, max(array.shape[1] for array in splits.values()))
+    shape = (channels, *choose_size(options.size, +sizes, draft.notes))
     with progress("Converting", sizes.total()) as bar:
-        for name, images in splits.items():
-            draft.split(name, shape, expected=len(images))
-            for part in chunks(len(images), max(shape, images.shape[1:], key=math.prod)):
-                pixels = torch.from_numpy(to_uint8(images[part], white))
+        for name, array in splits.items():
+            draft.split(name, shape, expected=len(array)).labels = indices.get(name)
+            for part in chunks(len(array), max(shape, array.shape[1:], key=math.prod)):
+                pixels = torch.from_numpy(to_uint8(array[part], white))
                 draft.append(name, resize(pixels, shape, options.squash).numpy())
                 bar.update(len(pixels))

@@ -1,16 +1,13 @@
 """CIFAR-10 and CIFAR-100 as their authors publish them: binary or Python batches."""
 
 import re
-from collections.abc import Iterable
-from pathlib import Path
 
 import numpy as np
-import torch
 
 from oatlab.archives import Member
-from oatlab.data.fitting import Options, resize
-from oatlab.data.readers.listing import walk
+from oatlab.data.readers import arrays
 from oatlab.data.readers.pickles import load_arrays
+from oatlab.data.readers.source import Source, walk
 from oatlab.data.store import Draft
 from oatlab.files import decode
 from oatlab.messages import UserError
@@ -19,41 +16,34 @@ _BATCH = re.compile(r"(data_batch_\d+|test_batch|train|test)(\.bin)?")
 _PIXELS = 3 * 32 * 32
 
 
-def recognises(names: Iterable[str]) -> bool:
-    return any(_BATCH.fullmatch(name.rpartition("/")[2]) for name in names)
+def recognises(name: str, head: bytes) -> bool:
+    return bool(_BATCH.fullmatch(name.rpartition("/")[2]))
 
 
-def read(path: Path, options: Options, draft: Draft) -> None:
-    batches = {}
-    for member in walk(path):
+def read(source: Source, names: list[str], draft: Draft) -> None:
+    batches, classes = {}, []
+    for member in walk(source.path):
         name = member.name.rpartition("/")[2]
-        if _BATCH.fullmatch(name):
+        if member.name in names:
             if name in batches:
                 raise UserError(f"There are two files named {name}. Load the folder of one.")
             batches[name] = _binary(member) if name.endswith(".bin") else _python(member)
         elif name in ("batches.meta.txt", "fine_label_names.txt"):
-            draft.classes = decode(member.read(), name, draft.notes).split()
+            classes = decode(member.read(), name, draft.notes).split()
         elif name in ("batches.meta", "meta"):
             with member.open() as file:
                 meta = load_arrays(file, member.name)
-            draft.classes = list(
-                map(str, meta.get("fine_label_names", meta.get("label_names", ())))
-            )
-    side = options.size or 32
-    if all(name.startswith("test") for name in batches):
-        batches = {"train": next(iter(batches.values()))}
+            classes = list(map(str, meta.get("fine_label_names", meta.get("label_names", ()))))
+    images, labels = {}, {}
     for split in ("train", "test"):
-        names = sorted(name for name in batches if name.startswith("test") == (split == "test"))
-        for name in names:
-            images = torch.tensor(batches[name][0]).view(-1, 3, 32, 32)
-            for part in images.split(1000):
-                draft.append(split, resize(part, (3, side, side)).numpy())
-        if names:
-            draft.splits[split].labels = np.concatenate([batches[name][1] for name in names])
-    largest = max(int(labels.max(initial=0)) for _, labels in batches.values())
-    draft.classes = draft.classes or list(map(str, range(largest + 1)))
-    if largest >= len(draft.classes):
-        raise UserError(f"A batch has the label {largest}, so it is damaged. Copy it again.")
+        files = sorted(name for name in batches if name.startswith("test") == (split == "test"))
+        if files:
+            pixels, numbers = zip(*map(batches.pop, files), strict=True)
+            images[split] = np.concatenate(pixels).reshape(-1, 3, 32, 32)
+            labels[split] = np.concatenate(numbers)
+    largest = max(int(y.max(initial=0)) for y in labels.values())
+    classes = classes or list(map(str, range(largest + 1)))
+    arrays.write(images, labels, classes, source.options, draft)
 
 
 def _binary(member: Member) -> tuple[np.ndarray, np.ndarray]:

@@ -1,102 +1,116 @@
 """Image files in a folder, zip or tar, labelled by their folders or by a table."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
-from oatlab.data import decoding
-from oatlab.data.fitting import Options
-from oatlab.data.layout import Layout, from_folders, nested_copies, settle, some
-from oatlab.data.progress import progress
-from oatlab.data.readers.csv_labels import from_tables
-from oatlab.data.readers.listing import Listing, walk
+from oatlab.data.readers import decoding
+from oatlab.data.readers.label_tables import from_tables
+from oatlab.data.readers.labels import check_known, choose_splits, class_order
+from oatlab.data.readers.layout import Layout, from_folders, nested_copies
+from oatlab.data.readers.source import Source, walk
 from oatlab.data.store import Draft
-from oatlab.messages import UserError
+from oatlab.messages import UserError, join_names, progress
 
 
-def read(path: Path, listing: Listing, options: Options, draft: Draft) -> None:
-    layout = _layout(listing, options)
-    draft.classes = settle(layout)
+def read(source: Source, draft: Draft) -> None:
+    layout = _layout(source)
     draft.notes += layout.notes
     draft.skipped += layout.skipped
-    side = options.size
-    size = (side, side) if side else decoding.choose_size(listing.sizes, draft.notes)
+    labelled = {split: "" not in by_class for split, by_class in layout.splits.items()}
+    chosen = choose_splits(labelled, draft.notes)
+    splits = {split: layout.splits[original] for split, original in chosen.items()}
+    draft.classes = class_order(filter(None, splits["train"]))
+    check_known(filter(None, splits.get("test", ())), draft.classes)
+    size = decoding.choose_size(source.options.size, source.sizes, draft.notes)
+    squash = source.options.squash
+    write(source.path, splits, draft, size, lambda _, image: decoding.scaled(image, size, squash))
 
-    # Images are stored by class and name, so a folder, a zip and a tar of it give the same set.
-    order: list[str] = []
-    labels: list[int] = []
-    spans = {}
-    for split, by_class in layout.splits.items():
-        start = len(order)
-        for label, name in enumerate(draft.classes or [""]):
-            order += sorted(by_class.get(name, ()))
-            labels += [label] * (len(order) - len(labels))
-        spans[split] = slice(start, len(order))
-        draft.split(split, (3, *size), expected=len(order) - start)
 
-    good = np.zeros(len(order), bool)
-    files = contents(path, {name: row for row, name in enumerate(order)})
-    decoded = decoding.decode_all(
-        files, size, lambda _, image: decoding.scaled(image, size, options.squash)
-    )
-    for row, pixels in progress("Decoding", len(order), decoded):
-        if isinstance(pixels, str):
-            draft.skipped.append(f"{order[row]}: {pixels}")
-        else:
-            split = "train" if row < spans["train"].stop else "test"
-            draft.splits[split].put(row - spans[split].start, pixels)
-            good[row] = True
-    draft.skipped.sort()
-    for split, span in spans.items():
-        draft.splits[split].keep(good[span])
+def write(
+    path: Path,
+    splits: dict[str, dict[str, list[str]]],
+    draft: Draft,
+    size: tuple[int, int],
+    convert: Callable[[int, Image.Image], np.ndarray],
+    crops: int = 1,
+) -> None:
+    """Decode each split's files, which are listed by class, into the draft.
+
+    `convert` makes `crops` images of a file's number and picture. They are stored by class and
+    name, so a folder, a zip and a tar of it give the same set.
+    """
+    places: dict[str, tuple[str, int]] = {}  # a file's name -> its split, and its number there
+    for split, by_class in splits.items():
+        groups = [sorted(by_class.get(name, ())) for name in draft.classes or [""]]
+        names = [name for group in groups for name in group]
+        places |= {name: (split, number) for number, name in enumerate(names)}
+        file = draft.split(split, (3, *size), expected=crops * len(names))
         if draft.classes:
-            draft.splits[split].labels = np.array(labels[span])[good[span]]
+            file.labels = np.arange(len(groups)).repeat([crops * len(group) for group in groups])
+
+    def contents() -> Iterator[tuple[str, bytes | str]]:
+        for member in walk(path):
+            if member.name in places:
+                try:
+                    yield member.name, member.read()
+                except OSError as error:
+                    yield member.name, error.strerror or str(error)
+
+    decoded = decoding.decode_all(
+        contents(), size, lambda name, image: convert(places[name][1], image)
+    )
+    for name, pixels in progress("Decoding", len(places), decoded):
+        if isinstance(pixels, str):
+            draft.skipped.append(f"{name}: {pixels}")
+        else:
+            split, number = places[name]
+            draft.splits[split].put(crops * number, pixels)
+    draft.skipped.sort()
 
 
-def contents(
-    path: Path, rows: dict[str, decoding.Key]
-) -> Iterator[tuple[decoding.Key, bytes | str]]:
-    """The row and bytes of each wanted file, or in place of the bytes why there are none."""
-    for member in walk(path):
-        if (row := rows.get(member.name)) is None:
-            continue
-        try:
-            yield row, member.read()
-        except OSError as error:
-            yield row, error.strerror or str(error)
+def is_spreadsheet(name: str) -> bool:
+    return name.lower().endswith((".xlsx", ".xls", ".ods", ".numbers"))
 
 
-def _layout(listing: Listing, options: Options) -> Layout:
-    images = listing.images
+def _layout(source: Source) -> Layout:
+    images, options = source.images, source.options
     if options.within:
-        images = {
-            n: size for n, size in images.items() if f"/{options.within}/" in f"/{n}"
-        } or images
+        inside = {name: images[name] for name in images if f"/{options.within}/" in f"/{name}"}
+        images = inside or images
     copies = tuple(nested_copies(images))
     names = [name for name in images if not name.startswith(copies)]
-    tables = {name: data for name, data in listing.tables.items() if not name.startswith(copies)}
+    tables = {name: data for name, data in source.tables.items() if not name.startswith(copies)}
+    layout = _from_tables_or_folders(source, tables, names)
+    if copies:
+        layout.notes.append(
+            f"Left out {join_names(copies)}, a second copy of the images beside it."
+        )
+    return layout
+
+
+def _from_tables_or_folders(source: Source, tables: dict[str, bytes], names: list[str]) -> Layout:
     try:
         by_folder = from_folders(names)
     except UserError:
         # Folders that make no sense as classes do not matter if a table gives the labels.
-        if not (layout := from_tables(tables, names, has_classes=False)):
-            raise
-    else:
-        has_classes = "" not in next(iter(by_folder.splits.values()))
-        layout = from_tables(tables, names, has_classes) or by_folder
-        if layout is by_folder and options.table:
-            raise UserError(
-                f"{options.table} needs a column of file names, and one called `label`."
-            )
-        if layout is by_folder and not has_classes and options.labels:
-            if unused := [*tables, *listing.of_kind("spreadsheet")]:
-                layout.notes.append(
-                    f"No labels were read from {some(unused)}. Labels come from a CSV file with "
-                    "the columns `file` and `label`."
-                )
-        elif layout is not by_folder and has_classes:
-            layout.notes.append(f"The labels are those of {some(tables)}, not the folders' names.")
-    if copies:
-        layout.notes.append(f"Left out {some(copies)}, a second copy of the images beside it.")
-    return layout
+        if by_table := from_tables(tables, names, has_classes=False):
+            return by_table
+        raise
+    has_classes = "" not in next(iter(by_folder.splits.values()))
+    if by_table := from_tables(tables, names, has_classes):
+        if has_classes:
+            note = f"The labels are those of {join_names(tables)}, not the folders' names."
+            by_table.notes.append(note)
+        return by_table
+    if table := source.options.table:
+        raise UserError(f"{table} needs a column of file names, and one called `label`.")
+    unused = [*tables, *filter(is_spreadsheet, source.others)]
+    if unused and source.options.labels and not has_classes:
+        by_folder.notes.append(
+            f"No labels were read from {join_names(unused)}. Labels come from a CSV file with the "
+            "columns `file` and `label`."
+        )
+    return by_folder

@@ -1,44 +1,67 @@
 """Parquet files with a column of encoded images, as Hugging Face publishes them."""
 
 import contextlib
-import io
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from oatlab.archives import ExpansionLimit
 from oatlab.cells import plain
-from oatlab.data import decoding
 from oatlab.data.fitting import Options
-from oatlab.data.layout import choose_splits, some, split_in, split_named
-from oatlab.data.progress import progress
-from oatlab.data.readers.array_files import Files
-from oatlab.data.readers.labels import SPLIT_COLUMNS, encode, label_columns
+from oatlab.data.readers import decoding
+from oatlab.data.readers.labels import (
+    SPLIT_COLUMNS,
+    choose_splits,
+    encode,
+    label_columns,
+    split_in,
+    split_named,
+)
+from oatlab.data.readers.source import Source
 from oatlab.data.store import Draft
-from oatlab.messages import UserError
+from oatlab.messages import UserError, join_names, progress
+
+_ENCODED = re.compile(r"(large_)?binary|struct<(.*, )?bytes: .*")  # Arrow types that hold files
 
 
-class _Table:
+def recognises(name: str, head: bytes) -> bool:
+    return head.startswith(b"PAR1")
+
+
+def read(source: Source, names: list[str], draft: Draft) -> None:
+    import pyarrow.parquet  # slow to import
+
+    try:
+        with contextlib.ExitStack() as stack:
+            shards = []
+            for name, path in sorted(source.on_disk(names).items()):
+                file = stack.enter_context(pyarrow.parquet.ParquetFile(path))
+                shards.append(_Shard(name, path, file, source.options))
+            _write(shards, source.options, draft)
+    except pyarrow.ArrowException as error:
+        raise UserError(f"A Parquet file is damaged or cut short ({error}).") from None
+
+
+class _Shard:
     """One file: each row's split and label are held, and its images are streamed."""
 
-    def __init__(self, name: str, path: Path, options: Options) -> None:
-        self.name, self.path = name, path
-        metadata, schema = pq.read_metadata(path), pq.read_schema(path)
+    def __init__(self, name: str, path: Path, file: Any, options: Options) -> None:
+        self.name, self.file = name, file
+        metadata, schema = file.metadata, file.schema_arrow
         groups = map(metadata.row_group, range(metadata.num_row_groups))
         unpacked = sum(group.total_byte_size for group in groups) + 256 * metadata.num_rows
         ExpansionLimit(name, path.stat().st_size).add(unpacked)
-        images = [field.name for field in schema if _holds_images(field.type)]
+        images = [field.name for field in schema if _ENCODED.fullmatch(str(field.type))]
         labels = [schema.names[at] for at in label_columns(schema.names) if options.labels]
         if len(images) != 1 or len(labels) > 1:
             raise UserError(
                 f"{name} needs one column of encoded images (PNG or JPEG bytes), and at most one "
-                f"called `label`. Its columns are: {some(schema.names, 12)}."
+                f"called `label`. Its columns are: {join_names(schema.names, 12)}."
             )
         self.column = images[0]
         self.labels = self._values(labels[0]) if labels else [None] * metadata.num_rows
@@ -52,73 +75,52 @@ class _Table:
                 self.splits = named if all(named) else self.splits
 
     def _values(self, column: str) -> list[Any]:
-        return pq.read_table(self.path, columns=[column])[column].to_pylist()
+        return self.file.read([column])[column].to_pylist()
 
     def images(self) -> Iterator[bytes]:
-        with pq.ParquetFile(self.path) as file:
-            for batch in file.iter_batches(256, columns=[self.column]):
-                for cell in batch.column(0).to_pylist():
-                    yield (cell["bytes"] if isinstance(cell, dict) else cell) or b""
+        for batch in self.file.iter_batches(256, columns=[self.column]):
+            for cell in batch.column(0).to_pylist():
+                yield (cell["bytes"] if isinstance(cell, dict) else cell) or b""
 
 
-def read(files: Files, options: Options, draft: Draft) -> None:
-    try:
-        _read([_Table(name, files[name][0], options) for name in sorted(files)], options, draft)
-    except pa.ArrowException as error:
-        raise UserError(f"A Parquet file is damaged or cut short ({error}).") from None
-
-
-def _read(tables: list[_Table], options: Options, draft: Draft) -> None:
+def _write(shards: list[_Shard], options: Options, draft: Draft) -> None:
     labelled: dict[str, bool] = {}
-    for table in tables:
-        for split, label in zip(table.splits, table.labels, strict=True):
+    for shard in shards:
+        for split, label in zip(shard.splits, shard.labels, strict=True):
             labelled[split] = labelled.get(split, False) or label is not None
-    if not labelled or len({tuple(table.classes) for table in tables if table.classes}) > 1:
+    if not labelled or len({tuple(shard.classes) for shard in shards if shard.classes}) > 1:
         raise UserError("The Parquet files are empty, or belong to different data sets.")
     used = {source: split for split, source in choose_splits(labelled, draft.notes).items()}
-    side = options.size
-    size = (side, side) if side else decoding.choose_size(_sizes(tables), draft.notes)
+    with decoding.pixel_limit():
+        surveyed = (data for shard in shards if not options.size for data in shard.images())
+        sizes = Counter(filter(None, map(decoding.image_size, surveyed)))
+    size = decoding.choose_size(options.size, sizes, draft.notes)
 
-    def rows() -> Iterator[tuple[tuple[_Table, int], bytes | str]]:
-        for table in tables:
-            for row, data in enumerate(table.images()):
-                if table.splits[row] in used:
-                    lacking = labelled[table.splits[row]] and table.labels[row] is None
-                    yield (table, row), "no label" if lacking else data
+    def rows() -> Iterator[tuple[tuple[_Shard, int], bytes | str]]:
+        for shard in shards:
+            for row, data in enumerate(shard.images()):
+                if shard.splits[row] in used:
+                    lacking = labelled[shard.splits[row]] and shard.labels[row] is None
+                    yield (shard, row), "no label" if lacking else data
 
     labels: dict[str, list[Any]] = {}
     decoded = decoding.decode_all(
         rows(), size, lambda _, image: decoding.scaled(image, size, options.squash)
     )
-    for (table, row), pixels in progress("Decoding", sum(len(t.splits) for t in tables), decoded):
+    for (shard, row), pixels in progress("Decoding", sum(len(s.splits) for s in shards), decoded):
         if isinstance(pixels, str):
-            draft.skipped.append(f"{table.name}, row {row}: {pixels}")
+            draft.skipped.append(f"{shard.name}, row {row}: {pixels}")
             continue
-        draft.append(used[table.splits[row]], pixels)
-        if table.labels[row] is not None:
-            labels.setdefault(used[table.splits[row]], []).append(table.labels[row])
+        draft.append(used[shard.splits[row]], pixels)
+        if shard.labels[row] is not None:
+            labels.setdefault(used[shard.splits[row]], []).append(shard.labels[row])
     arrays = {split: np.fromiter(values, object) for split, values in labels.items()}
-    draft.classes, indices = encode(arrays, max((table.classes for table in tables), key=len))
+    draft.classes, indices = encode(arrays, max((shard.classes for shard in shards), key=len))
     for split, values in indices.items():
         draft.splits[split].labels = values
 
 
-def _sizes(tables: list[_Table]) -> Counter[tuple[int, int]]:
-    sizes: Counter[tuple[int, int]] = Counter()
-    with decoding.own_limits():
-        for data in (data for table in tables for data in table.images()):
-            with contextlib.suppress(Exception):  # reported when it is decoded
-                sizes[decoding.upright_size(decoding.open_image(io.BytesIO(data)))] += 1
-    return sizes
-
-
-def _holds_images(kind: pa.DataType) -> bool:
-    if pa.types.is_struct(kind):
-        return any(field.name == "bytes" for field in kind)
-    return bool(pa.types.is_binary(kind) or pa.types.is_large_binary(kind))
-
-
-def _class_names(schema: pa.Schema, column: str) -> list[str]:
+def _class_names(schema: Any, column: str) -> list[str]:
     with contextlib.suppress(KeyError, TypeError, ValueError):
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
         return list(map(str, features[column]["names"]))

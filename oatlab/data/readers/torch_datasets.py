@@ -9,12 +9,10 @@ import torch
 from PIL import Image
 from torch.utils.data import ConcatDataset, Subset
 
-from oatlab.data import decoding
-from oatlab.data.progress import progress
-from oatlab.data.readers import arrays
+from oatlab.data.readers import arrays, decoding
 from oatlab.data.readers.labels import encode
 from oatlab.data.sets import Dataset, ImageSet
-from oatlab.messages import UserError
+from oatlab.messages import UserError, progress
 
 _SURVEYED = 64  # images that the size and the pixel range are judged from
 
@@ -29,7 +27,7 @@ def read(source: Any, size: int | None) -> tuple[Dataset, list[str]]:
         raise UserError(f"The {type(source).__name__} has no readable image.")
     white = arrays.white_level(image for image in sample if isinstance(image, np.ndarray))
     sizes = Counter(_rgb(image, white).size[::-1] for image in sample)
-    shape = (size, size) if size else decoding.choose_size(sizes, [])
+    shape = decoding.choose_size(size, sizes, [])
     if not size and set(sizes) != {shape}:
         notes.append(f"Scaled and cropped to {shape[1]}×{shape[0]}. Give a size to choose another.")
 

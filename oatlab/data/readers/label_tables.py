@@ -7,12 +7,17 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from oatlab.cells import CsvRow, plain, read_rows
-from oatlab.data.decoding import EXTENSIONS
-from oatlab.data.layout import Layout, some, split_in, split_named, split_of_path
-from oatlab.data.readers.csv_names import Finder
-from oatlab.data.readers.labels import SPLIT_COLUMNS, label_columns
+from oatlab.data.readers.decoding import EXTENSIONS
+from oatlab.data.readers.labels import (
+    SPLIT_COLUMNS,
+    label_columns,
+    split_in,
+    split_named,
+    split_of_path,
+)
+from oatlab.data.readers.layout import Layout
 from oatlab.files import decode
-from oatlab.messages import UserError
+from oatlab.messages import UserError, join_names
 
 _FILE_HEADING = re.compile(r"file|path|image|img|photo|picture|name|id$")
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "-", "--", "–", "—", "?", "\\n"}
@@ -21,10 +26,46 @@ _GROUPED = re.compile(r"(?<=\d)[\s'’](?=\d{3}\b)")  # the gap in 1 000
 _EXAMPLE = "A table of labels has the columns `file` and `label`, and perhaps `split`."
 
 
-class _Claim(NamedTuple):
+class _Annotation(NamedTuple):
     label: str
     split: str
     where: str
+
+
+class _ImageIndex:
+    """Finds an image by its path, its name, or its name without the extension, in any case."""
+
+    def __init__(self, images: Collection[str]) -> None:
+        self._paths = set(images)
+        self._by_name: dict[str, list[str]] = defaultdict(list)
+        for image in images:
+            name = posixpath.basename(image).casefold()
+            stem = posixpath.splitext(name)[0]
+            for key in {name, stem, _as_number(stem)}:
+                self._by_name[key].append(image)
+
+    def candidates(self, cell: str) -> list[str]:
+        name = cell.replace("\\", "/").rpartition("/")[2].casefold()
+        return self._by_name.get(name) or self._by_name.get(_as_number(name), [])
+
+    def find(self, cell: str, folder: str, split: str | None) -> list[str]:
+        """The best matches for a cell of a table in `folder`. More than one is an ambiguity."""
+        path = posixpath.normpath(cell.replace("\\", "/"))
+        if (beside := posixpath.join(folder, path)) in self._paths:
+            return [beside]
+
+        def rank(image: str) -> tuple[bool, int, bool, bool]:
+            exact = beside == posixpath.splitext(image)[0]
+            near = not folder or image.startswith(folder + "/")
+            return exact, _shared_folders(image, path), split_of_path(image) == split, near
+
+        found = self.candidates(cell)
+        if len(found) == 1:
+            # The only 1.png, in dog/, is not the cat/1.png that has gone missing.
+            elsewhere = "/" in path and "/" in found[0] and not _shared_folders(found[0], path)
+            return [] if elsewhere and not re.match(r"/|~|\w+:|\.\.", path) else found
+        best = max(map(rank, found), default=None)
+        return [image for image in found if rank(image) == best]
 
 
 def from_tables(
@@ -36,42 +77,42 @@ def from_tables(
     """
     if not tables:
         return None
-    layout, finder = Layout(), Finder(images)
-    claims: dict[str, _Claim] = {}
+    layout, index = Layout(), _ImageIndex(images)
+    annotations: dict[str, _Annotation] = {}
     for name in sorted(tables):
         if "submission" in name.lower():  # Kaggle's example answers
             continue
         text = decode(tables[name], name, layout.notes)
-        rows, _ = read_rows(text, name, lambda cell: bool(finder.candidates(cell)), ",;\t| ")
-        for image, claim in _claims(name, rows, finder, has_classes, layout):
-            if (first := claims.setdefault(image, claim))[:2] != claim[:2]:
+        rows, _ = read_rows(text, name, lambda cell: bool(index.candidates(cell)), ",;\t| ")
+        for image, given in _read_table(name, rows, index, has_classes, layout):
+            if (first := annotations.setdefault(image, given))[:2] != given[:2]:
                 raise UserError(
                     f"{image} is {first.label!r} ({first.split}) in {first.where}, but "
-                    f"{claim.label!r} ({claim.split}) in {claim.where}. Keep one of the two rows."
+                    f"{given.label!r} ({given.split}) in {given.where}. Keep one of the two rows."
                 )
-    if not claims:
+    if not annotations:
         return None
-    classes = _class_names(claims.values())
-    labelled = {claim.split for claim in claims.values() if claim.label in classes} | {"train"}
+    classes = _class_names(annotations.values())
+    labelled = {given.split for given in annotations.values() if given.label in classes} | {"train"}
     for image in images:
-        label, split, where = claims.get(image, ("", split_of_path(image) or "train", ""))
+        label, split, where = annotations.get(image, ("", split_of_path(image) or "train", ""))
         if label in classes or split not in labelled:
             by_class = layout.splits.setdefault(split, {})
             by_class.setdefault(classes.get(label, ""), []).append(image)
         else:
-            reason = f"no label in {where}" if where else f"not in {some(sorted(tables))}"
+            reason = f"no label in {where}" if where else f"not in {join_names(sorted(tables))}"
             layout.skipped.append(f"{image}: {reason}")
     if not classes:
-        raise UserError(f"Every label in {some(sorted(tables))} is blank.")
+        raise UserError(f"Every label in {join_names(sorted(tables))} is blank.")
     return layout
 
 
-def _claims(
-    name: str, rows: list[CsvRow], finder: Finder, has_classes: bool, layout: Layout
-) -> Iterator[tuple[str, _Claim]]:
+def _read_table(
+    name: str, rows: list[CsvRow], index: _ImageIndex, has_classes: bool, layout: Layout
+) -> Iterator[tuple[str, _Annotation]]:
     table_split = split_in(name)
     required = "label" in posixpath.basename(name).lower() and not has_classes
-    file, header, body = _file_column(name, rows, finder)
+    file, header, body = _file_column(name, rows, index)
     if file is None:
         if required or (not has_classes and any(label_columns(row.cells) for row in rows[:10])):
             raise UserError(f"No row of {name} names an image that is here. {_EXAMPLE}")
@@ -86,21 +127,21 @@ def _claims(
     if not labels and (has_classes or not required):
         return
     if len(labels) != 1:
-        columns = some((header.cell(at) or f"column {at + 1}" for at in labels), 12)
+        columns = join_names((header.cell(at) or f"column {at + 1}" for at in labels), 12)
         raise UserError(
             f"It is unclear which column of {name} holds the labels ({columns or 'it has no other'}"
             "). Call exactly one `label`, or move the file away to use the images unlabelled."
         )
-    _check_cells(name, header, body, finder, file, labels[0])
+    _check_cells(name, header, body, index, file, labels[0])
 
     for row in body:
         cell, where = row.cell(file), f"{name}, line {row.line}"
         if row.cells == header.cells:  # two tables, one pasted under the other
             continue
         own = None if split is None else split_named(row.cell(split))
-        found = finder.find(cell, posixpath.dirname(name), own or table_split)
+        found = index.find(cell, posixpath.dirname(name), own or table_split)
         if len(found) > 1:
-            raise UserError(f"{where}: {cell} could be {some(found)}. Write its folder too.")
+            raise UserError(f"{where}: {cell} could be {join_names(found)}. Write its folder too.")
         if not found and not row.cell(labels[0]):
             continue  # a remark below the table
         if not found:
@@ -109,11 +150,11 @@ def _claims(
             raise UserError(f"{where}: the split {row.cell(split)!r} is not train, val or test.")
         else:
             own = own or table_split or split_of_path(found[0]) or "train"
-            yield found[0], _Claim(row.cell(labels[0]), own, where)
+            yield found[0], _Annotation(row.cell(labels[0]), own, where)
 
 
 def _file_column(
-    name: str, rows: list[CsvRow], finder: Finder
+    name: str, rows: list[CsvRow], index: _ImageIndex
 ) -> tuple[int | None, CsvRow, list[CsvRow]]:
     """The column that names the images, the row of headings if any, and the rows below it."""
     named: dict[int, set[str]] = defaultdict(set)
@@ -122,7 +163,7 @@ def _file_column(
         if sum(map(bool, row.cells)) < 2 and number < start:  # a title
             continue
         for at, cell in enumerate(row.cells):
-            if finder.candidates(cell):
+            if index.candidates(cell):
                 named[at].add(cell)
                 start = min(start, number)
     if not named:
@@ -133,14 +174,14 @@ def _file_column(
     header = header or (above[-1] if above else CsvRow(0, []))
 
     # CsvRow numbers and numeric labels also look like the names of 0.png, 1.png, ...
-    def claim(at: int) -> tuple[bool, bool, bool, int]:
+    def evidence(at: int) -> tuple[bool, bool, bool, int]:
         typed = any(cell.lower().endswith(EXTENSIONS) for cell in named[at])
         heading = _FILE_HEADING.search(plain(header.cell(at)))
         return typed, at not in label_columns(header.cells), bool(heading), len(named[at])
 
-    best = [at for at in named if claim(at) == max(map(claim, named))]
+    best = [at for at in named if evidence(at) == max(map(evidence, named))]
     body = [row for row in rows if row.line > header.line and (row.cell(best[0]) or row.cells[1:])]
-    if len({tuple(tuple(finder.candidates(row.cell(at))) for row in body) for at in best}) > 1:
+    if len({tuple(tuple(index.candidates(row.cell(at))) for row in body) for at in best}) > 1:
         raise UserError(f"Several columns of {name} could name the images. {_EXAMPLE}")
     return (None if best[0] in label_columns(header.cells) else best[0]), header, body
 
@@ -153,23 +194,23 @@ def _is_split(column: int, header: CsvRow, body: list[CsvRow]) -> bool:
 
 
 def _check_cells(
-    name: str, header: CsvRow, body: list[CsvRow], finder: Finder, file: int, label: int
+    name: str, header: CsvRow, body: list[CsvRow], index: _ImageIndex, file: int, label: int
 ) -> None:
     """Refuse rows whose cells have slipped out from under their headings."""
     width = max((at + 1 for at, cell in enumerate(header.cells) if cell), default=None)
     for row in body:
         if "\n" in row.cell(label) or "\n" in row.cell(file):
             raise UserError(f"{name}, line {row.line}: a quotation mark is not closed.")
-        if width and any(row.cells[width:]) and finder.candidates(row.cell(file)):
+        if width and any(row.cells[width:]) and index.candidates(row.cell(file)):
             raise UserError(
                 f"{name}, line {row.line} has more cells than there are headings: "
-                f"{some(row.cells, 12)}. Put quotation marks round a label that has a comma in it."
+                f"{join_names(row.cells, 12)}. Put quotation marks round a label with a comma."
             )
 
 
-def _class_names(claims: Collection[_Claim]) -> dict[str, str]:
+def _class_names(annotations: Collection[_Annotation]) -> dict[str, str]:
     """Each label as it is written -> its class. Two spellings of one word are an error."""
-    places = {c.label: c.where for c in claims if c.label.casefold() not in _MISSING}
+    places = {a.label: a.where for a in annotations if a.label.casefold() not in _MISSING}
     numbers = {
         label: match for label in places if (match := _NUMBER.fullmatch(_GROUPED.sub("", label)))
     }
@@ -189,3 +230,15 @@ def _class_names(claims: Collection[_Claim]) -> dict[str, str]:
                 "spacing. Spell each class one way."
             )
     return {label: label for label in places}
+
+
+def _shared_folders(one: str, other: str) -> int:
+    """How many folders, counting up from the file, two paths have in common."""
+    folders = [path.casefold().split("/")[-2::-1] for path in (one, other)]
+    pairs = zip(*folders, strict=False)
+    return next((at for at, (a, b) in enumerate(pairs) if a != b), min(map(len, folders)))
+
+
+def _as_number(name: str) -> str:
+    """Spreadsheets turn the id 007 into 7, and pandas into 7.0."""
+    return match[1] if (match := re.fullmatch(r"0*(\d+)(?:[.,]0+)?", name)) else name

@@ -5,13 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
-from oatlab.messages import UserError
+from oatlab.data.readers.labels import split_named
+from oatlab.messages import UserError, join_names
 
-_SPLIT = re.compile(
-    r"(?:.*[_\- ])?(?:(?P<train>train(?:ing)?)|(?P<test>test(?:ing)?)"
-    r"|(?P<val>val|valid|validation|dev|eval))(?:[_\- ]?(?:set|data|images|\d+))?",
-    re.IGNORECASE,
-)
 _WRAPPER = re.compile(r"im(age|g)s?|data|unknown|unlabell?ed", re.IGNORECASE)
 Folder = tuple[str, ...]
 # The images of each folder, by the folder's path below some root.
@@ -27,36 +23,6 @@ class Layout:
     notes: list[str] = field(default_factory=list)
 
 
-def split_named(name: str) -> str | None:
-    match = _SPLIT.fullmatch(name.strip())
-    return match.lastgroup if match else None
-
-
-def split_in(name: str) -> str | None:
-    """The split that a file's or an array's name mentions: x_test, trainLabels.csv, val/0.npy."""
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)[::-1]
-    splits = (split_named(re.sub(r"^[xy]|[xy]$|labels?$", "", word.lower())) for word in words)
-    return next(filter(None, splits), None)
-
-
-def split_of_path(path: str) -> str | None:
-    """The split that the outermost such folder of a path names."""
-    return next(filter(None, map(split_named, path.split("/")[:-1])), None)
-
-
-def class_order(names: Iterable[str]) -> list[str]:
-    """Alphabetical, as in torchvision, but 2 comes before 10 when every name is a number."""
-    ordered = sorted(set(names))
-    return sorted(ordered, key=int) if all(map(str.isdecimal, ordered)) else ordered
-
-
-def some(names: Iterable[str], limit: int = 5, separator: str = ", ") -> str:
-    """A list for a message."""
-    names = list(names)
-    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return separator.join(names[:limit]) + more
-
-
 def from_folders(names: Iterable[str]) -> Layout:
     layout = Layout()
     tree = _unwrap(_tree(names), layout)
@@ -69,42 +35,6 @@ def from_folders(names: Iterable[str]) -> Layout:
     return layout
 
 
-def settle(layout: Layout) -> list[str]:
-    """Leave a "train" split and at most a "test" split, and return the classes."""
-    labelled = {name: "" not in by_class for name, by_class in layout.splits.items()}
-    chosen = choose_splits(labelled, layout.notes)
-    layout.splits = {name: layout.splits[source] for name, source in chosen.items()}
-    classes = class_order(name for name in layout.splits["train"] if name)
-    check_known((name for name in layout.splits.get("test", ()) if name), classes)
-    return classes
-
-
-def choose_splits(labelled: dict[str, bool], notes: list[str]) -> dict[str, str]:
-    """Which of a source's splits, each labelled or not, become "train" and "test"."""
-    train = next(name for name in ("train", "val", "test") if name in labelled)
-    chosen: dict[str, str] = {"train": train}
-    if train != "train":
-        notes.append(f"There is no training split, so the {train} split takes its place.")
-    for name in ("test", "val"):
-        if name not in labelled or name == train:
-            continue
-        if labelled[train] and not labelled[name]:
-            notes.append(f"The {name} split is not used: no labels were found for it.")
-        elif "test" in chosen:
-            notes.append("The val split is not used: there is a test split.")
-        else:
-            chosen["test"] = name
-    return chosen
-
-
-def check_known(test_classes: Iterable[str], classes: list[str]) -> None:
-    if unknown := sorted(set(test_classes) - set(classes)):
-        raise UserError(
-            f"The test images have classes that the training images lack: {some(unknown)}. "
-            f"The training classes are: {some(classes) or 'none'}. Rename or remove the odd ones."
-        )
-
-
 def nested_copies(sizes: dict[str, int]) -> list[str]:
     """Folders that repeat their parent's files by name and size, as Kaggle's archives do."""
     total: Counter[Folder] = Counter()
@@ -114,14 +44,11 @@ def nested_copies(sizes: dict[str, int]) -> list[str]:
             inner = "/".join(folder[:depth]) + "/"
             outer = "".join(part + "/" for part in folder[: depth - 1])
             total[folder[:depth]] += len(names)
-            if all(sizes.get(outer + name[len(inner) :]) == sizes[name] for name in names):
-                # Only whole subtrees count: `cat/1.bmp` beside `1.bmp` may be a coincidence.
-                repeated[folder[:depth]] += len(names) * (len(folder) > depth or _echo(folder))
+            same = all(sizes.get(outer + name[len(inner) :]) == sizes[name] for name in names)
+            # `cat/1.bmp` beside `1.bmp` may be a coincidence. A subtree, or `cat/cat/`, is not.
+            if same and (len(folder) > depth or folder[-2:-1] == folder[-1:]):
+                repeated[folder[:depth]] += len(names)
     return ["/".join(folder) + "/" for folder in total if repeated[folder] == total[folder]]
-
-
-def _echo(folder: Folder) -> bool:
-    return len(folder) > 1 and folder[-1] == folder[-2]
 
 
 def _tree(names: Iterable[str]) -> Tree:
@@ -146,9 +73,9 @@ def _unwrap(tree: Tree, layout: Layout, classes: Collection[str] = ()) -> Tree:
             loose, total = tree.pop(()), sum(map(len, tree.values()))
             if len(loose) > max(2, total // 10) or len(loose) >= total:
                 raise UserError(
-                    f"{len(loose):,} images ({some(loose, 2)}) lie beside the folders "
-                    f"{some(_children(tree))}, so their class is unclear. Move them into class "
-                    "folders, or load the one folder that you mean."
+                    f"{len(loose):,} images ({join_names(loose, 2)}) lie beside the folders "
+                    f"{join_names(_children(tree))}, so their class is unclear. Move them into "
+                    "class folders, or load the one folder that you mean."
                 )
             layout.skipped += [f"{name}: not in a class folder" for name in loose]
         children = _children(tree)
@@ -167,22 +94,23 @@ def _find_splits(tree: Tree, layout: Layout) -> dict[str, Tree]:
         tree = {folder[::-1]: names for folder, names in tree.items()}  # cat/train, cat/test, ...
     children = _children(tree)
     named = {name: split for name in children if (split := split_named(name))}
+    others = join_names(sorted(set(children) - set(named)))
     nested = any(folder for name in named for folder in children[name])
     if not named or (len(named) < len(children) and not (nested and len(named) > 1)):
         # CIFAR-100 and VisDA-17 each have a class called "train". It is as deep as the others.
         if nested and len({len(folder) for folder in tree}) > 1:
             raise UserError(
-                f"It is unclear whether {some(named)} is a split or a class, beside "
-                f"{some(sorted(set(children) - set(named)))}. Load the one folder that you mean."
+                f"It is unclear whether {join_names(named)} is a split or a class, beside "
+                f"{others}. Load the one folder that you mean."
             )
         return {"train": tree}
     if len(set(named.values())) < len(named):
         raise UserError(
-            f"Several folders could be the same split: {some(named)}. Keep one for training and "
-            "one for testing, or load the one folder that you mean."
+            f"Several folders could be the same split: {join_names(named)}. Keep one for training "
+            "and one for testing, or load the one folder that you mean."
         )
-    if others := sorted(set(children) - set(named)):
-        layout.notes.append(f"Not used, being neither training nor test folders: {some(others)}.")
+    if others:
+        layout.notes.append(f"Not used, being neither training nor test folders: {others}.")
     return {split: children[name] for name, split in named.items()}
 
 

@@ -8,7 +8,7 @@ import warnings
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import IO, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -26,10 +26,10 @@ _ORIENTATION = 0x0112
 _LARGEST_KEPT, _DEFAULT_SIZE = 256, 64
 
 
-def open_image(file: IO[bytes]) -> Image.Image:
+def _open_image(data: bytes) -> Image.Image:
     """Read the header only. The format comes from the content, whatever the extension says."""
     Image.init()
-    image = Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])
+    image = Image.open(io.BytesIO(data), formats=[name for name in _FORMATS if name in Image.OPEN])
     if image.width * image.height > MAX_PIXELS:
         raise ValueError(
             f"{image.width:,}×{image.height:,} is over the limit of {MAX_PIXELS:,} pixels"
@@ -37,15 +37,22 @@ def open_image(file: IO[bytes]) -> Image.Image:
     return image
 
 
-def upright_size(image: Image.Image) -> tuple[int, int]:
-    """(height, width) once the EXIF rotation is applied."""
-    # Asking a PNG for EXIF data that it does not have decodes it whole.
-    turned = "exif" in image.info and image.getexif().get(_ORIENTATION) in (5, 6, 7, 8)
-    return (image.width, image.height) if turned else (image.height, image.width)
+def image_size(data: bytes) -> tuple[int, int] | None:
+    """(height, width) once the EXIF rotation is applied, or None if this is no image."""
+    with contextlib.suppress(Exception):  # what is wrong with it is said when it is decoded
+        image = _open_image(data)
+        # Asking a PNG for EXIF data that it does not have decodes it whole.
+        turned = "exif" in image.info and image.getexif().get(_ORIENTATION) in (5, 6, 7, 8)
+        return (image.width, image.height) if turned else (image.height, image.width)
+    return None
 
 
-def choose_size(sizes: Counter[tuple[int, int]], notes: list[str]) -> tuple[int, int]:
-    """The size that most images have, if it is small; otherwise a square of at most 64 px."""
+def choose_size(
+    side: int | None, sizes: Counter[tuple[int, int]], notes: list[str]
+) -> tuple[int, int]:
+    """The side asked for; else the size that most images have, if small; else 64 px at most."""
+    if side:
+        return side, side
     if not sizes:
         return _DEFAULT_SIZE, _DEFAULT_SIZE
     size, count = sizes.most_common(1)[0]
@@ -100,7 +107,7 @@ def decode_all(
         if isinstance(data, str):
             return data
         try:
-            image = open_image(io.BytesIO(data))
+            image = _open_image(data)
             # A JPEG can be decoded at a fraction of its size, for a fraction of the work.
             image.draft(None, (4 * max(size), 4 * max(size)))
             return convert(key, to_rgb(image))
@@ -116,7 +123,7 @@ def decode_all(
 
     workers = min(16, os.cpu_count() or 1)
     pending: deque[Future] = deque()
-    with own_limits(), ThreadPoolExecutor(workers) as pool:
+    with pixel_limit(), ThreadPoolExecutor(workers) as pool:
         for batch in _batches(files):
             pending.append(pool.submit(decode_batch, batch))
             if len(pending) > 2 * workers:
@@ -126,7 +133,7 @@ def decode_all(
 
 
 @contextlib.contextmanager
-def own_limits() -> Iterator[None]:
+def pixel_limit() -> Iterator[None]:
     """Put MAX_PIXELS in place of Pillow's limit, which is below a modern phone's photographs."""
     before, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MAX_PIXELS
     try:
