@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from oatlab.data import availability, data_folder, load
-from oatlab.data.catalogue import CATALOGUE, find
-from oatlab.data.remotes import DOWNLOADS
+from oatlab.data.catalogue import CATALOGUE, DOWNLOADS, find
 from oatlab.data.sets import Dataset, chunks
 from oatlab.messages import join_names
 

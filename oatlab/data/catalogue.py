@@ -4,11 +4,10 @@ import difflib
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
-from oatlab.data.class_names import CIFAR10, CIFAR100
 from oatlab.data.fitting import Options
 from oatlab.data.folders import data_folder, download_folder, output_folder
-from oatlab.data.remotes import DOWNLOADS
 from oatlab.messages import UserError
 
 
@@ -24,12 +23,40 @@ class CatalogueEntry:
     generated: bool = False
 
 
+class Remote(NamedTuple):
+    url: str
+    checksum: str  # MD5 or SHA-256, told apart by length; "" if the publisher gives none
+    save_as: str = ""  # if not the last part of the URL
+
+
+class Download(NamedTuple):
+    megabytes: int  # roughly
+    sources: tuple[tuple[Remote, ...], ...]  # a source is one file, or several that belong together
+
+
 @dataclass(frozen=True)
 class Availability:
     present: bool
     downloadable: bool
     how: str
 
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
+# The classes of the paper's targets, in the order of their labels.
+CIFAR10 = _names("airplane automobile bird cat deer dog frog horse ship truck")
+CIFAR100 = _names("""
+    apple aquarium_fish baby bear beaver bed bee beetle bicycle bottle bowl boy bridge bus butterfly
+    camel can castle caterpillar cattle chair chimpanzee clock cloud cockroach couch crab crocodile
+    cup dinosaur dolphin elephant flatfish forest fox girl hamster house kangaroo keyboard lamp
+    lawn_mower leopard lion lizard lobster man maple_tree motorcycle mountain mouse mushroom
+    oak_tree orange orchid otter palm_tree pear pickup_truck pine_tree plain plate poppy porcupine
+    possum rabbit raccoon ray road rocket rose sea seal shark shrew skunk skyscraper snail snake
+    spider squirrel streetcar sunflower sweet_pepper table tank telephone television tiger tractor
+    train trout tulip turtle wardrobe whale willow_tree wolf woman worm
+""")
 
 _NOT_DATA = (".md5", ".sha256", ".txt", ".md", ".part", ".crdownload", ".download", ".tmp")
 _UNSTATED = "no licence stated; cite the report"
@@ -201,6 +228,67 @@ CATALOGUE = {
     "planted-ood": _generated("other shapes with the same textures, 16 px"),
     "noise": _generated("uniform noise, made at the target's size"),
     "blank": _generated("flat colours"),
+}
+
+
+def _single(megabytes: int, url: str, checksum: str, save_as: str = "") -> Download:
+    return Download(megabytes, ((Remote(url, checksum, save_as),),))
+
+
+def _cifar(name: str, folder: str, train: str, test: str, official: str) -> Download:
+    hub = f"https://huggingface.co/datasets/uoft-cs/cifar{name}/resolve/{folder}"
+    parquet = (
+        Remote(f"{hub}/train-00000-of-00001.parquet", train),
+        Remote(f"{hub}/test-00000-of-00001.parquet", test),
+    )
+    # The authors' own host comes second because it is often very slow.
+    archive = Remote(f"https://www.cs.toronto.edu/~kriz/cifar-{name}-binary.tar.gz", official)
+    return Download(150, (parquet, (archive,)))
+
+
+_FASTAI = "https://s3.amazonaws.com/fast-ai-imageclas"
+_IMAGENETTE = _single(100, f"{_FASTAI}/imagenette2-160.tgz", "e793b78cc4c9e9a4ccc0c1155377a412")
+_IMAGEWOOF = _single(100, f"{_FASTAI}/imagewoof2-160.tgz", "3d200a7be99704a0d7509be2a9fbfe15")
+
+# Each set has one or more sources, which are tried in order.
+DOWNLOADS = {
+    "cifar10": _cifar(
+        "10",
+        "0b2714987fa478483af9968de7c934580d0bb9a2/plain_text",
+        "8428b53a88a11ac374111006708df51469e315a22ac6d66470afd9c78d2ae883",
+        "841389e6f2d64f28bf17310e430aebac20ec3ba611a3c5e231dc93c645ce84de",
+        "c32a1d4ab5d03f1284b67883e8d87530",
+    ),
+    "cifar100": _cifar(
+        "100",
+        "aadb3af77e9048adbea6b47c21a81e47dd092ae5/cifar100",
+        "694865d6b990e234804f01268586c41e88bcbbb75e20858432c05ad4081aca23",
+        "98776c529bb146a9c791229df74a5cf076be9b43d82dbbd334b6a7788d73dc68",
+        "03b5dce01913d631647c71ecec9e9cb8",
+    ),
+    "svhn": _single(
+        180,
+        "http://ufldl.stanford.edu/housenumbers/train_32x32.mat",
+        "e26dedcc434d2e4c54c9b2d4a06d8373",
+        "svhn.mat",
+    ),
+    "imagenette": _IMAGENETTE,
+    "imagenette-160": _IMAGENETTE,
+    "imagewoof": _IMAGEWOOF,
+    "imagewoof-160": _IMAGEWOOF,
+    "tiny-imagenet": _single(
+        250, "http://cs231n.stanford.edu/tiny-imagenet-200.zip", "90528d7ca1a48142e341f4ef8d21d0de"
+    ),
+    "places365": _single(
+        500,
+        "http://data.csail.mit.edu/places/places365/val_256.tar",
+        "e27b17d8d44f4af9a78502beb927f808",
+        "places365.tar",
+    ),
+    "visda17": _single(8000, "http://csr.bu.edu/ftp/visda17/clf/train.tar", "", "visda17.tar"),
+    "random-300k": _single(
+        920, "https://people.eecs.berkeley.edu/~hendrycks/300K_random_images.npy", ""
+    ),
 }
 
 

@@ -11,9 +11,16 @@ from urllib.parse import urlsplit
 import requests
 
 from oatlab.data.cache import locked, short_hash
-from oatlab.data.catalogue import CATALOGUE, availability, find, find_in, instructions
+from oatlab.data.catalogue import (
+    CATALOGUE,
+    DOWNLOADS,
+    Remote,
+    availability,
+    find,
+    find_in,
+    instructions,
+)
 from oatlab.data.folders import download_folder
-from oatlab.data.remotes import DOWNLOADS, Remote
 from oatlab.files import atomic_path, is_web_page, rename
 from oatlab.messages import UserError, announce, progress
 

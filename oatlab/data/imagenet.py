@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from oatlab.data.class_names import IMGNET10
 from oatlab.data.fitting import MAX_SIZE
 from oatlab.data.readers import decoding, image_files
 from oatlab.data.readers.labels import split_of_path
@@ -16,6 +15,16 @@ from oatlab.data.readers.source import walk
 from oatlab.data.store import writing
 from oatlab.messages import UserError, announce, join_names, progress, warn
 
+IMGNET10 = {
+    "imagenette": (
+        *("n01440764", "n02102040", "n02979186", "n03000684", "n03028079"),
+        *("n03394916", "n03417042", "n03425413", "n03445777", "n03888257"),
+    ),
+    "imagewoof": (
+        *("n02086240", "n02087394", "n02088364", "n02089973", "n02093754"),
+        *("n02096294", "n02099601", "n02105641", "n02111889", "n02115641"),
+    ),
+}
 _WNID = re.compile(r"(?:^|/)(n\d{8})/")
 # The paper tests on 3,500 images, 350 a class, and does not say which.
 _TEST_FRACTION = 350 / 1300

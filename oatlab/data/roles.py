@@ -9,12 +9,11 @@ import torch
 from oatlab.data.fitting import select
 from oatlab.data.generated import GENERATORS
 from oatlab.data.lookalikes import lookalikes, shared_classes
-from oatlab.data.sets import Dataset, ImageSet, chunks, content_key, without_labels
+from oatlab.data.sets import Dataset, ImageSet, content_key, without_labels
 from oatlab.messages import UserError, announce, join_names, warn
 
 _TEST_FRACTION = 0.2
 _MOST_BYTES = 2**30  # of a larger set, evenly spaced images are examined
-_PIXELS_HASHED = 32
 _counted: dict[tuple[str, ...], tuple[int, int, int]] = {}
 
 # A notebook makes many runs from the same two sets; once is enough to hear about them.
@@ -111,28 +110,14 @@ def _count_copies(images: ImageSet, target: Dataset) -> tuple[int, int, int]:
     key = tuple(content_key(part) if part else "" for part in (images, target.train, target.test))
     if key not in _counted:
         sample = images.images[:: -(-images.images.numel() // _MOST_BYTES)]
-        hashes = _hash_few_pixels(sample)
+        hashes = _hashes(sample)
         train, test = (
-            _count_equal(sample, hashes, part.images) if part else 0
+            int(np.isin(hashes, _hashes(part.images)).sum()) if part else 0
             for part in (target.train, target.test)
         )
         _counted[key] = train, test, len(sample)
     return _counted[key]
 
 
-def _count_equal(images: torch.Tensor, hashes: np.ndarray, reference: torch.Tensor) -> int:
-    """Compare a few pixels of every image, then all the pixels of those that agree."""
-    theirs = _hash_few_pixels(reference)
-    ours, others = reference.numpy(), images.numpy()
-    known = {hash(ours[row].tobytes()) for row in np.flatnonzero(np.isin(theirs, hashes))}
-    suspects = np.flatnonzero(np.isin(hashes, theirs))
-    return sum(hash(others[row].tobytes()) in known for row in suspects)
-
-
-def _hash_few_pixels(images: torch.Tensor) -> np.ndarray:
-    random = np.random.RandomState(0)
-    channel, row, column = (random.randint(side, size=_PIXELS_HASHED) for side in images.shape[1:])
-    weights = random.randint(2**48, size=_PIXELS_HASHED, dtype=np.int64)
-    pixels = images.numpy()
-    parts = chunks(len(images), images.shape[1:])
-    return np.concatenate([pixels[part, channel, row, column] @ weights for part in parts])
+def _hashes(images: torch.Tensor) -> list[int]:
+    return [hash(image.tobytes()) for image in images.numpy()]

@@ -27,7 +27,7 @@ from data.samples import (
 )
 from oatlab import UserError
 from oatlab.cli import main
-from oatlab.data import availability, class_names, imagenet
+from oatlab.data import availability, catalogue, imagenet
 from oatlab.data.catalogue import CATALOGUE
 
 SCRIPTS = Path(__file__).parents[2] / "data_scripts"
@@ -41,10 +41,8 @@ def script(name, *arguments):
 def test_cifar100_in_both_official_forms_agrees_with_torchvision(tmp_path, data, monkeypatch):
     rows, fine = pixels(6, side=32).reshape(6, -1), [99, 0, 7, 7, 3, 99]
     parts = {"train": slice(4), "test": slice(4, 6)}
-    files = {
-        "cifar-100-python/meta": pickle.dumps({"fine_label_names": list(class_names.CIFAR100)})
-    }
-    binary = {"cifar-100-binary/fine_label_names.txt": "\n".join(class_names.CIFAR100)}
+    files = {"cifar-100-python/meta": pickle.dumps({"fine_label_names": list(catalogue.CIFAR100)})}
+    binary = {"cifar-100-binary/fine_label_names.txt": "\n".join(catalogue.CIFAR100)}
     for split, part in parts.items():
         batch = {"data": rows[part], "fine_labels": fine[part], "coarse_labels": [1] * 6}
         files[f"cifar-100-python/{split}"] = pickle.dumps(batch, 2)
@@ -139,7 +137,7 @@ def test_an_absent_entry_says_how_to_get_it(data, name):
 
 
 def small_imagenet():
-    wnids = [*class_names.IMGNET10["imagenette"], "n00000001", "n09999999"]
+    wnids = [*imagenet.IMGNET10["imagenette"], "n00000001", "n09999999"]
     classes = {
         w: {f"{w}_{n}.JPEG": flat(10 * c + n) for n in range(4)} for c, w in enumerate(wnids)
     }

@@ -12,8 +12,7 @@ from data.samples import chw, encoded, parquet_bytes, pixels, tar_bytes
 from oatlab import UserError
 from oatlab.cli import main
 from oatlab.data import availability, downloading
-from oatlab.data.catalogue import CATALOGUE, find_in
-from oatlab.data.remotes import DOWNLOADS, Download, Remote
+from oatlab.data.catalogue import CATALOGUE, DOWNLOADS, Download, Remote, find_in
 
 IMAGES = pixels(8, side=160)
 TAR = tar_bytes({f"val_256/{n}.png": encoded(image) for n, image in enumerate(IMAGES)})

@@ -11,7 +11,7 @@ from torchvision.transforms.functional import pil_to_tensor
 import oatlab
 from data.samples import chw, folder
 from oatlab.cli.data import describe
-from oatlab.data import as_ood, class_names
+from oatlab.data import as_ood, catalogue
 
 # Training images, test images, classes and side of the sample files.
 SAMPLES = {
@@ -58,7 +58,7 @@ def test_every_sample_has_its_counts_and_trains(name, capsys):
 
 def test_cifar10_agrees_with_torchvision_pixel_for_pixel(real_data, tmp_path, monkeypatch):
     """torchvision reads only Python batches, so the binary records are put in those, unchanged."""
-    files = {"batches.meta": pickle.dumps({"label_names": list(class_names.CIFAR10)})}
+    files = {"batches.meta": pickle.dumps({"label_names": list(catalogue.CIFAR10)})}
     with tarfile.open(real_data / "cifar10.tar.gz") as archive:
         for member in (member for member in archive if member.name.endswith(".bin")):
             rows = np.frombuffer(archive.extractfile(member).read(), np.uint8).reshape(-1, 3073)
@@ -86,7 +86,7 @@ def test_cifar100_agrees_with_torchvision_pixel_for_pixel(real_data, tmp_path):
         expected.targets,
         expected.classes,
     )
-    assert loaded.classes == class_names.CIFAR100
+    assert loaded.classes == catalogue.CIFAR100
     assert len(as_ood(loaded, oatlab.load("cifar10"))) == 91 * 120
 
 

@@ -7,7 +7,8 @@ import oatlab
 from data.samples import chw, pixels
 from oatlab import Dataset, ImageSet, UserError
 from oatlab.data import as_ood, as_target
-from oatlab.data.class_names import CIFAR10, CIFAR100, IMGNET10
+from oatlab.data.catalogue import CIFAR10, CIFAR100
+from oatlab.data.imagenet import IMGNET10
 
 
 def dataset(classes, each=1, seed=0, side=8, test=True):

@@ -11,13 +11,13 @@ import numpy as np
 
 from oatlab.archives import is_archive, reporting_damage
 from oatlab.data.fitting import Options
-from oatlab.data.readers import array_files, cifar, image_files, parquet
+from oatlab.data.readers import arrays, cifar, image_files, parquet
 from oatlab.data.readers.source import Source
 from oatlab.data.store import Draft
 from oatlab.files import is_web_page
 from oatlab.messages import UserError, join_names
 
-READERS = (cifar, parquet, array_files)  # the first that recognises a file reads the source
+READERS = (cifar, parquet, arrays)  # the first that recognises a file reads the source
 _PREVIEWS = 2  # so few images beside a data file are illustrations, not the data
 
 

@@ -37,12 +37,11 @@ def read(source: Source, names: list[str], draft: Draft) -> None:
     import pyarrow.parquet  # slow to import
 
     try:
-        with contextlib.ExitStack() as stack:
-            shards = []
-            for name, path in sorted(source.on_disk(names).items()):
-                file = stack.enter_context(pyarrow.parquet.ParquetFile(path))
+        shards = []
+        for name, path in sorted(source.on_disk(names).items()):
+            with pyarrow.parquet.ParquetFile(path) as file:
                 shards.append(_Shard(name, path, file, source.options))
-            _write(shards, source.options, draft)
+        _write(shards, source.options, draft)
     except pyarrow.ArrowException as error:
         raise UserError(f"A Parquet file is damaged or cut short ({error}).") from None
 
@@ -51,7 +50,7 @@ class _Shard:
     """One file: each row's split and label are held, and its images are streamed."""
 
     def __init__(self, name: str, path: Path, file: Any, options: Options) -> None:
-        self.name, self.file = name, file
+        self.name, self.path = name, path
         metadata, schema = file.metadata, file.schema_arrow
         groups = map(metadata.row_group, range(metadata.num_row_groups))
         unpacked = sum(group.total_byte_size for group in groups) + 256 * metadata.num_rows
@@ -64,23 +63,27 @@ class _Shard:
                 f"called `label`. Its columns are: {join_names(schema.names, 12)}."
             )
         self.column = images[0]
-        self.labels = self._values(labels[0]) if labels else [None] * metadata.num_rows
+        self.labels = _column(file, labels[0]) if labels else [None] * metadata.num_rows
         self.classes = _class_names(schema, labels[0]) if labels else []
         if self.classes:  # Hugging Face writes -1 for a label that is withheld
             self.labels = [None if label == -1 else label for label in self.labels]
         self.splits: list[Any] = [split_in(name) or "train"] * metadata.num_rows
         for column in schema.names:
             if plain(column) in SPLIT_COLUMNS:
-                named = [split_named(str(value)) for value in self._values(column)]
+                named = [split_named(str(value)) for value in _column(file, column)]
                 self.splits = named if all(named) else self.splits
 
-    def _values(self, column: str) -> list[Any]:
-        return self.file.read([column])[column].to_pylist()
-
     def images(self) -> Iterator[bytes]:
-        for batch in self.file.iter_batches(256, columns=[self.column]):
-            for cell in batch.column(0).to_pylist():
-                yield (cell["bytes"] if isinstance(cell, dict) else cell) or b""
+        from pyarrow.parquet import ParquetFile
+
+        with ParquetFile(self.path) as file:
+            for batch in file.iter_batches(256, columns=[self.column]):
+                for cell in batch.column(0).to_pylist():
+                    yield (cell["bytes"] if isinstance(cell, dict) else cell) or b""
+
+
+def _column(file: Any, name: str) -> list[Any]:
+    return file.read([name])[name].to_pylist()
 
 
 def _write(shards: list[_Shard], options: Options, draft: Draft) -> None:
