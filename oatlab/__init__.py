@@ -3,9 +3,12 @@
 The names that __init__.pyi lists load on first use, so that `import oatlab.theory` needs no torch.
 """
 
+from importlib.util import find_spec
+
 import lazy_loader
 
 from oatlab import _compat  # noqa: F401  (It serves old module names.)
 
 __version__ = "0.1.0"
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, __dir__, _names = lazy_loader.attach_stub(__name__, __file__)
+__all__ = [name for name in _names if not find_spec(f"{__name__}.{name}")]  # no submodules
