@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from oatlab.messages import UserError, warn
-from oatlab.tuning import Network, attack_view, loss_scale
+from oatlab.tuning import Network, attack_view
 
 __all__ = ["Attack", "cross_entropy", "cw_margin", "pgd"]
 
@@ -79,8 +79,7 @@ class Attack:
     def __post_init__(self) -> None:
         check_pixel_distance("eps", self.eps)
         check_pixel_distance("step_size", self.step_size)
-        if not hasattr(self.steps, "__index__") or self.steps < 0:
-            raise UserError(f"steps must be a whole number, 0 or more, not {self.steps!r}.")
+        check_count("steps", self.steps, least=0)
 
     def __call__(
         self,
@@ -139,7 +138,9 @@ def input_gradient(
     x = x.detach().requires_grad_()
     with torch.enable_grad():
         logits = network(x)
-        total = loss(logits, labels).sum() * loss_scale(logits)
+        total = loss(logits, labels).sum()
+        if logits.dtype == torch.float16:  # where a small gradient would underflow to 0
+            total = 512 * total
     # A model that cuts its graph has no gradient to follow; the callers warn about it.
     gradient = torch.autograd.grad(total, x, allow_unused=True)[0] if total.requires_grad else None
     return logits.detach(), torch.zeros_like(x) if gradient is None else gradient
@@ -156,6 +157,11 @@ def check_pixel_distance(name: str, value: float) -> None:
             f"{name} is a distance between pixel values in [0, 1], so it must lie in [0, 1], not "
             f"{value}. For 8 grey levels write {name}=8/255."
         )
+
+
+def check_count(name: str, value: int, least: int = 1) -> None:
+    if not hasattr(value, "__index__") or value < least:
+        raise UserError(f"{name} must be a whole number, {least} or more, not {value!r}.")
 
 
 def _check_inputs(images: Tensor, labels: Tensor) -> None:

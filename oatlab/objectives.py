@@ -2,6 +2,7 @@
 
 An objective gives one loss an image. `weigh` averages them into Eq. 9 or Eq. 23, so a method
 becomes OAT when its batch holds OOD images with the uniform label, and in no other way.
+The step that calls them is in training/algorithm.py.
 """
 
 import math
@@ -12,17 +13,14 @@ import torch
 from torch import Tensor, nn
 
 from oatlab.attacks import Attack, cross_entropy
+from oatlab.messages import UserError
 
 __all__ = ["Batch", "adversarial", "cutmix", "mixup", "oat_mixup", "standard", "trades", "weigh"]
 
 
 @dataclass(frozen=True)
 class Batch:
-    """One step's images: target, then OOD, then pseudo-labelled.
-
-    They are one tensor because they must pass through BatchNorm together. In separate passes the
-    network could tell target from OOD by their batch statistics.
-    """
+    """One step's images, in one tensor: target, then OOD, then pseudo-labelled."""
 
     images: Tensor  # n×C×H×W, in [0, 1]
     labels: Tensor  # n×K probability rows; 1/K throughout on an OOD row
@@ -41,17 +39,26 @@ Objective = Callable[[nn.Module, Batch, Attack], Tensor]
 
 def weigh(losses: Tensor, batch: Batch) -> Tensor:
     """½·L_target + α/2·L_OOD (Algorithm 1), or α_in·L_target + α_o·L_OOD + α_UID·L_UID (Eq. 23)."""
+    count = len(batch.images)
+    if not isinstance(losses, Tensor) or losses.shape not in ((count,), ()):
+        got = f"shape {tuple(losses.shape)}" if isinstance(losses, Tensor) else repr(losses)
+        raise UserError(
+            f"An objective must return a tensor of one loss an image, shape ({count},), "
+            f"or the whole loss as a single number. This one returned {got}."
+        )
+    if losses.ndim == 0:
+        return losses
     parts = zip(batch.weights, batch.split(losses), strict=True)
     return torch.stack([weight * part.mean() for weight, part in parts if len(part)]).sum()
 
 
 def standard(model: nn.Module, batch: Batch, attack: Attack) -> Tensor:
-    """L(x, y): standard training, and OAT-S in Eq. 9."""
+    """L(x, y): standard training and OAT-S (Eq. 9), as an objective to build your own on."""
     return cross_entropy(model(batch.images), batch.labels)
 
 
 def adversarial(model: nn.Module, batch: Batch, attack: Attack) -> Tensor:
-    """max_δ L(x + δ, y): PGD training, and OAT-A in Eq. 9."""
+    """max_δ L(x + δ, y): PGD training and OAT-A (Eq. 9), likewise."""
     images = attack(model, batch.images, batch.labels, start=batch.start)
     return cross_entropy(model(images), batch.labels)
 
@@ -67,6 +74,10 @@ def trades(model: nn.Module, batch: Batch, attack: Attack, beta: float = 6.0) ->
     kl = (clean.exp() * (clean - attacked)).sum(1)
     return cross_entropy(clean, batch.labels) + beta * kl
 
+
+# The choices of `Config.method`. Algorithm 1 has the first two built in. A further parameter of an
+# objective, such as `beta`, is given the `Config` setting of that name.
+METHODS: dict[str, Objective | None] = {"standard": None, "pgd": None, "trades": trades}
 
 # Mixing comes before the objective. Each function takes and returns (images, labels).
 Pair = tuple[Tensor, Tensor]

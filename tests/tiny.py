@@ -54,3 +54,17 @@ def without_batchnorm():
 def same_weights(one, other):
     one, other = (each if isinstance(each, dict) else each.state_dict() for each in (one, other))
     return one.keys() == other.keys() and all(torch.equal(one[key], other[key]) for key in one)
+
+
+def next_batch(run):
+    """The batch that the run's next step will train on."""
+    batches = []
+
+    def record(model, batch, attack):
+        batches.append(batch)
+        return oatlab.objectives.standard(model, batch, attack)
+
+    twin = run.fork()
+    twin._objective = record
+    twin.step()
+    return batches[0]

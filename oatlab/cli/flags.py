@@ -6,8 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from oatlab.training.config import Config
-from oatlab.training.settings import kind_of
+from oatlab.training.config import Config, kind_of
 
 _SHOWN: dict[type, str] = {tuple: "A,B,...", str: "NAME"}
 
@@ -48,21 +47,13 @@ def names(text: str) -> list[str]:
 
 def add_config_flags(parser: argparse.ArgumentParser, title: str, defaults: bool = True) -> None:
     group = parser.add_argument_group(title)
-    readers: dict[type, Callable[[str], Any]] = {
-        int: whole,
-        float: number,
-        tuple: numbers,
-        str: str,
-    }
+    readers: dict[type, Callable] = {int: whole, float: number, tuple: numbers, str: str}
     for field in dataclasses.fields(Config):
         kind, optional = kind_of(field)
         about = field.metadata["about"].replace("%", "%%")
         if defaults and field.default is not None:
-            about += (
-                f" (default: {field.default:.4g})"
-                if kind is float
-                else f" (default: {field.default})"
-            )
+            shown = f"{field.default:.4g}" if kind is float else field.default
+            about += f" (default: {shown})"
         options: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
         if kind is not bool:
             metavar = "|".join(field.metadata["choices"]) or _SHOWN.get(kind, "N")

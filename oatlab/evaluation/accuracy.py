@@ -6,12 +6,12 @@ import torch
 from torch import Tensor, nn
 
 from oatlab import seeds, tuning
-from oatlab.attacks import check_pixel_distance
+from oatlab.attacks import check_count, check_pixel_distance
 from oatlab.data import ImageSet
 from oatlab.evaluation import autoattack, checks
 from oatlab.evaluation.batches import batches, predict
 from oatlab.evaluation.report import Report
-from oatlab.evaluation.threats import Threat, is_correct, parse, withstands
+from oatlab.evaluation.threats import Threat, correct_under_attack, is_correct, parse
 from oatlab.messages import UserError, memory_advice, warn
 
 
@@ -31,7 +31,7 @@ def evaluate(
     """Attack `model` on labelled `images`, or on a fixed random `size` of them.
 
     `attacks` names "fgsm", "pgdT", "cwT", "aa" (AutoAttack), "pg-trades", "pg-madry" or "pg-rst".
-    An image withstands an attack if it is classified correctly when clean and at every iterate.
+    An image counts as robust if it is classified correctly when clean and at every iterate.
     `worst_only` is quicker: each attack skips the images that an earlier one broke, and so has
     no figure of its own.
     """
@@ -40,17 +40,17 @@ def evaluate(
         raise UserError(f"evaluate takes a network, not a {type(model).__name__}: pass run.model.")
     if not isinstance(images, ImageSet) or images.labels is None or len(images) == 0:
         raise UserError("evaluate needs an ImageSet with images and labels, such as target.test.")
-    _check_count("batch_size", batch_size)
+    if batch_size is not None:
+        check_count("batch_size", batch_size)
     images = sample(images, size)
+    tuning.reuse_freed_memory()
     advice = memory_advice("Test with a small batch_size (--batch-size), such as 16.")
     with advice, seeds.seeded(seed, "evaluation", device=tuning.placement(model)[0]):
-        correct = measure(
-            model, images, plan, eps=eps, seed=seed, worst_only=worst_only, batch_size=batch_size
-        )
-        doubts = checks.doubts(model, images, correct) if plan and eps else []
-    for doubt in doubts:
-        warn(doubt)
-    return Report(correct, tuple(doubts))
+        correct = measure(model, images, plan, eps, seed, batch_size, worst_only)
+        warnings = checks.gradient_masking(model, images, correct) if plan and eps else []
+    for message in warnings:
+        warn(message)
+    return Report(correct, tuple(warnings))
 
 
 def plan_attacks(
@@ -58,7 +58,7 @@ def plan_attacks(
 ) -> dict[str, Threat | None]:
     """Check the settings before any work is done. AutoAttack, a library's, has no `Threat`."""
     check_pixel_distance("eps", eps)
-    _check_count("restarts", restarts)
+    check_count("restarts", restarts)
     listed = attacks.split(",") if isinstance(attacks, str) else attacks
     names = [str(name).strip().lower() for name in listed]
     if "aa" in names:
@@ -72,7 +72,8 @@ def plan_attacks(
 
 def sample(images: ImageSet, size: int | None) -> ImageSet:
     """A fixed random subset. The first `size` would not do: folders are stored class by class."""
-    _check_count("size", size)
+    if size is not None:
+        check_count("size", size)
     if size is None or size >= len(images):
         return images
     return images[torch.randperm(len(images), generator=seeds.generator("sample"))[:size]]
@@ -82,14 +83,13 @@ def measure(
     model: nn.Module,
     images: ImageSet,
     plan: dict[str, Threat | None],
-    *,
     eps: float,
     seed: int,
-    worst_only: bool,
     batch_size: int | None,
+    worst_only: bool,
     between: Callable[[], object] = lambda: None,
 ) -> dict[str, Tensor]:
-    """For each attack, which images withstand it."""
+    """For each attack, which images are classified correctly under it."""
     assert images.labels is not None
     labels = images.labels
     logits = predict(model, images)
@@ -101,23 +101,19 @@ def measure(
     clean = worst = is_correct(logits, labels)
     correct = {"clean": clean}
     for name, threat in plan.items():
-        standing = (worst if worst_only else clean).clone()
+        robust = (worst if worst_only else clean).clone()
         if threat is None:
-            standing = autoattack.withstands(
-                model, images, standing, logits.shape[1], eps, seed, batch_size
+            robust = autoattack.correct_under_attack(
+                model, images, robust, logits.shape[1], eps, seed, batch_size
             )
         else:
             with tuning.attack_view(model) as network:
                 for rows, x in batches(model, images, batch_size):
                     generator = seeds.generator(seed, name, rows.start, device=x.device)
-                    y, flags = labels[rows].to(x.device), standing[rows].to(x.device)
-                    standing[rows] = withstands(network, x, y, threat, flags, generator, between)
-        worst = worst & standing
+                    y, flags = labels[rows].to(x.device), robust[rows].to(x.device)
+                    flags = correct_under_attack(network, x, y, threat, flags, generator, between)
+                    robust[rows] = flags
+        worst = worst & robust
         if not worst_only:
-            correct[name] = standing
+            correct[name] = robust
     return {**correct, "worst": worst}
-
-
-def _check_count(name: str, value: int | None) -> None:
-    if value is not None and (not hasattr(value, "__index__") or value < 1):
-        raise UserError(f"{name} must be a whole number, 1 or more, not {value!r}.")

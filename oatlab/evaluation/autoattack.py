@@ -1,8 +1,10 @@
 """AutoAttack (Croce and Hein, 2020), from the `pyautoattack` package."""
 
+import contextlib
 import copy
 import logging
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +13,6 @@ from oatlab import tuning
 from oatlab.data import ImageSet
 from oatlab.evaluation.batches import batches
 from oatlab.messages import UserError, warn
-from oatlab.tuning.projection import quick_projection
 
 
 def library() -> Any:
@@ -25,19 +26,19 @@ def library() -> Any:
     return pyautoattack
 
 
-def withstands(
+def correct_under_attack(
     model: nn.Module,
     images: ImageSet,
-    standing: Tensor,
+    correct: Tensor,
     classes: int,
     eps: float,
     seed: int,
     batch_size: int | None,
 ) -> Tensor:
-    """Which of the `standing` images the standard L∞ ensemble cannot break."""
-    if eps == 0 or not standing.any():
-        return standing
-    attacked = images[standing.nonzero().squeeze(1)]
+    """Which of the images that are `correct` the standard L∞ ensemble cannot break."""
+    if eps == 0 or not correct.any():
+        return correct
+    attacked = images[correct.nonzero().squeeze(1)]
     assert attacked.labels is not None
     device, _ = tuning.placement(model)
     outcomes = []
@@ -59,4 +60,33 @@ def withstands(
             y = attacked.labels[rows].to(device)
             _, predicted = ensemble.run_standard_evaluation(x.contiguous(), y, batch_size=len(x))
             outcomes.append((predicted == y).cpu())
-    return standing.masked_scatter(standing, torch.cat(outcomes))
+    return correct.masked_scatter(correct, torch.cat(outcomes))
+
+
+def quick_projection() -> contextlib.AbstractContextManager:
+    """Have FAB use `project`. On a small network its own, a sort, is most of AutoAttack's time."""
+    fab = vars(library()).get("fab_base")
+    if tuning.enabled.get() and hasattr(fab, "projection_linf"):
+        return mock.patch.object(fab, "projection_linf", project)
+    return contextlib.nullcontext()
+
+
+def project(points: Tensor, normals: Tensor, offsets: Tensor) -> Tensor:
+    """For each row, the move of least L∞ norm onto the plane w·x = b that stays inside [0, 1].
+
+    Each pixel moves by the same λ, or as far as it has room. What that gains, Σ|w|·min(λ, room), is
+    concave and piecewise linear in λ, so Newton's method from 0 ends on the root in a few steps.
+    """
+    gap = (normals * points).sum(1) - offsets
+    direction = normals.sign() * -gap.sign()[:, None]
+    room = (direction + 1) / 2 - direction * points
+    weights, gap = normals.abs(), gap.abs()
+    reach = torch.zeros_like(gap)
+    for _ in range(points.shape[1]):
+        short = gap - (weights * room.minimum(reach[:, None])).sum(1)
+        slope = (weights * (room - reach[:, None]).sign_().relu_()).sum(1)
+        step = (short / slope).nan_to_num(0, 0, 0).clamp(min=0)  # no slope: no pixel has room
+        reach += step
+        if (step <= 1e-5 * reach).all():
+            break
+    return direction * room.minimum(reach[:, None])

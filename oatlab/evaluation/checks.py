@@ -7,13 +7,13 @@ from oatlab import seeds, tuning
 from oatlab.attacks import Attack, cross_entropy, input_gradient
 from oatlab.data import ImageSet
 from oatlab.evaluation.batches import batches
-from oatlab.evaluation.threats import Threat, withstands
+from oatlab.evaluation.threats import Threat, correct_under_attack
 
-PROBES = 32
-CURE = "The PGD figure cannot be trusted: check it with AutoAttack (aa), or a transfer attack."
+PROBES = 32  # images
+ADVICE = "The PGD figure cannot be trusted: check it with AutoAttack (aa), or a transfer attack."
 
 
-def doubts(model: nn.Module, images: ImageSet, correct: dict[str, Tensor]) -> list[str]:
+def gradient_masking(model: nn.Module, images: ImageSet, correct: dict[str, Tensor]) -> list[str]:
     """Reasons to distrust an evaluation, found by probing a few images that PGD did not break."""
     shares = {name: flags.float().mean().item() for name, flags in correct.items()}
     found = _compare_attacks(shares, len(images))
@@ -27,7 +27,7 @@ def doubts(model: nn.Module, images: ImageSet, correct: dict[str, Tensor]) -> li
     rows, x = next(batches(model, probes))
     with tuning.attack_view(model) as network:
         cause = _probe(network, x, probes.labels[rows].to(x.device))
-    return [*found, f"{cause} {CURE}"] if cause else found
+    return [*found, f"{cause} {ADVICE}"] if cause else found
 
 
 def _probe(network: tuning.Network, x: Tensor, y: Tensor) -> str | None:
@@ -43,9 +43,9 @@ def _probe(network: tuning.Network, x: Tensor, y: Tensor) -> str | None:
         return "The model hides its gradient: it is zero or NaN on images that PGD did not break."
     # With ε = 1 an image may become any other, so a working attack breaks every one.
     unbounded = Threat(Attack(eps=1.0, steps=20, step_size=0.1), "cw", random_start=False)
-    standing = torch.ones_like(y, dtype=torch.bool)
-    standing = withstands(network, x, y, unbounded, standing, seeds.generator(), lambda: None)
-    if standing.float().mean() > 0.5:
+    correct = torch.ones_like(y, dtype=torch.bool)
+    correct = correct_under_attack(network, x, y, unbounded, correct, seeds.generator())
+    if correct.float().mean() > 0.5:
         return (
             "Even an attack with no limit on ε fails: the gradient points the wrong way, or the "
             "model gives one answer to everything."
@@ -57,10 +57,10 @@ def _compare_attacks(accuracy: dict[str, float], size: int) -> list[str]:
     pgd = min((value for name, value in accuracy.items() if name.startswith("pg")), default=0)
     found = []
     if pgd > accuracy.get("fgsm", 1) + max(0.02, 3 / size):
-        found.append(f"One step (FGSM) is stronger than many, a sign of a rough loss. {CURE}")
+        found.append(f"One step (FGSM) is stronger than many, a sign of a rough loss. {ADVICE}")
     if pgd > accuracy["worst"] + max(0.15, 3 / size):
         found.append(
-            f"PGD leaves {pgd:.1%} standing, but all the attacks leave {accuracy['worst']:.1%}."
+            f"Accuracy is {pgd:.1%} under PGD, but {accuracy['worst']:.1%} under all the attacks."
             " The PGD figure cannot be trusted: report the worst case."
         )
     return found
@@ -71,7 +71,7 @@ def collapse(fgsm: float, robust: float) -> str | None:
     if fgsm - robust < 0.15 or robust > fgsm / 3:
         return None
     return (
-        f"One-step adversarial training has collapsed (catastrophic overfitting): FGSM leaves "
-        f"{fgsm:.0%} standing but PGD only {robust:.0%}. Use the best checkpoint, or train again "
-        'with attack="nfgsm" or more attack_steps.'
+        f"One-step adversarial training has collapsed (catastrophic overfitting): accuracy is "
+        f"{fgsm:.0%} under FGSM but {robust:.0%} under PGD. Use the best checkpoint, or train "
+        'again with attack="nfgsm" or more attack_steps.'
     )

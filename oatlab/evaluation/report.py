@@ -1,6 +1,5 @@
 """The outcome of an evaluation, image by image."""
 
-import math
 from dataclasses import dataclass
 
 from torch import Tensor
@@ -8,7 +7,7 @@ from torch import Tensor
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Report:
-    """`correct[name][i]` says whether image i withstood that attack; "worst" is all of them."""
+    """`correct[name][i]` says whether image i stayed correct under that attack, or "worst": all."""
 
     correct: dict[str, Tensor]
     warnings: tuple[str, ...] = ()
@@ -41,9 +40,8 @@ def table(accuracy: dict[str, float], size: int) -> str:
 
 
 def wilson(fraction: float, size: int) -> tuple[float, float]:
-    """Wilson's score interval, which stays honest at 0% and 100%."""
-    z = 1.959964
-    middle = fraction + z * z / (2 * size)
-    half = z * math.sqrt(fraction * (1 - fraction) / size + (z / (2 * size)) ** 2)
-    shrink = 1 + z * z / size
-    return max(0.0, (middle - half) / shrink), min(1.0, (middle + half) / shrink)
+    """Wilson's 95% score interval, which holds at 0% and 100% too."""
+    from scipy import stats  # here, because it takes half a second to import
+
+    low, high = stats.binomtest(round(fraction * size), size).proportion_ci(method="wilson")
+    return float(low), float(high)

@@ -1,4 +1,4 @@
-"""The attacks that an evaluation can name, and which images withstand one."""
+"""The attacks that an evaluation can name, and which images stay correct under one."""
 
 import re
 from collections.abc import Callable
@@ -43,20 +43,20 @@ def parse(name: str, eps: float, step_size: float | None, restarts: int) -> Thre
     )
 
 
-def withstands(
+def correct_under_attack(
     network: tuning.Network,
     images: Tensor,
     labels: Tensor,
     threat: Threat,
-    standing: Tensor,
+    correct: Tensor,
     generator: torch.Generator,
-    between: Callable[[], object],
+    between: Callable[[], object] = lambda: None,
 ) -> Tensor:
-    """Which of the `standing` images are classified correctly at every iterate of every restart."""
+    """Which of the images that are `correct` stay so at every iterate of every restart."""
     attack = threat.attack
-    standing = standing.clone()
+    correct = correct.clone()
     for _ in range(threat.restarts if attack.eps else 0):
-        # Drawn for all the images, so that an image's start does not depend on the others' fate.
+        # Drawn for all the images, so that an image's start does not depend on the others.
         start = attack.draw_start(images, generator) if threat.random_start else 0
         low, high = attack.bounds(images)
         x, y = (images + start).clamp_(low, high), labels
@@ -64,18 +64,18 @@ def withstands(
         for step in range(attack.steps + 1):
             between()
             # A broken image stays broken, so there is no need to attack it further.
-            if (keep := tuning.rows_to_keep(standing[rows])) is not None:
+            if (keep := tuning.rows_to_keep(correct[rows])) is not None:
                 rows, x, y, low, high = (each[keep] for each in (rows, x, y, low, high))
                 if len(rows) == 0:
-                    return standing
+                    return correct
             if step < attack.steps:
                 logits, gradient = input_gradient(network, x, y, LOSSES[threat.loss])
                 x = attack.step(x, gradient, low, high)
             else:
                 with torch.no_grad():
                     logits = network(x)
-            standing[rows] &= is_correct(logits, y)
-    return standing
+            correct[rows] &= is_correct(logits, y)
+    return correct
 
 
 def is_correct(logits: Tensor, labels: Tensor) -> Tensor:

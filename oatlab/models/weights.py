@@ -1,4 +1,4 @@
-"""Reading weights from files without running any code that they hold."""
+"""Copying weights, and reading them from files without running any code that they hold."""
 
 import pickle
 import re
@@ -19,6 +19,14 @@ _INNER = {
     "conv2": "residual.3",
     "convShortcut": "shortcut",
 }
+
+
+def snapshot(model: torch.nn.Module) -> dict[str, torch.Tensor]:
+    """A plain copy of the weights, on the CPU."""
+    return {
+        name: value.to("cpu", copy=True, memory_format=torch.contiguous_format)
+        for name, value in model.state_dict().items()
+    }
 
 
 def read_tensors(path: str | Path) -> dict[str, Any]:

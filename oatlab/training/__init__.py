@@ -1,4 +1,4 @@
-"""One training step, `Run.step`, driven alike by notebooks, the command line and torchrun."""
+"""Training. Start with algorithm.py; notebooks, the command line and torchrun all drive it."""
 
 from oatlab.training.config import Config
 from oatlab.training.run import Run

@@ -1,6 +1,6 @@
-"""Lines 2 and 3 of Algorithm 1: drawing a step's batch from (seed, step) and nothing else."""
+"""A step's images. They depend on the seed and the step's number, and on nothing else."""
 
-import dataclasses
+import copy
 import math
 
 import torch
@@ -11,89 +11,131 @@ from oatlab import objectives, seeds, tuning
 from oatlab.data import ImageSet
 from oatlab.data.augment import crop_and_flip
 from oatlab.messages import UserError
-from oatlab.objectives import Batch
+from oatlab.objectives import Pair
 from oatlab.training import distributed
 from oatlab.training.config import Config, training_attack
-from oatlab.training.streams import Stream
-from oatlab.tuning.transfer import send
+from oatlab.training.devices import send
 
 SOURCES = ("target", "ood", "unlabelled")
-Sources = tuple[ImageSet, ImageSet | None, ImageSet | None]
+# Their shares of a batch, by whether the run has OOD images and whether it has unlabelled ones.
+DEFAULT_SHARES = {
+    (False, False): (1, 0, 0),
+    (True, False): (0.5, 0.5, 0),
+    (False, True): (0.5, 0, 0.5),
+    (True, True): (0.5, 0.25, 0.25),
+}
 
 
 class Sampler:
-    def __init__(self, config: Config, sources: Sources, classes: int, model: nn.Module) -> None:
+    """Every process draws the whole batch of a step, and `prepare` keeps one part of it."""
+
+    def __init__(
+        self, config: Config, model: nn.Module, classes: int, **sources: ImageSet | None
+    ) -> None:
         self.config, self.classes = config, classes
         self.device, self.dtype = tuning.placement(model)
         self.layout = tuning.memory_format(model)
         self.attack = training_attack(config)
         # Apple's GPU shares the host's memory, so nothing is gained by cropping there.
-        workbench = seeds.CPU if self.device.type == "mps" else self.device
+        crop_on = seeds.CPU if self.device.type == "mps" else self.device
         self.streams = {
-            name: Stream(source, (config.seed, name), workbench)
-            for name, source in zip(SOURCES, sources, strict=True)
+            name: Stream(source, (config.seed, name), crop_on)
+            for name, source in sources.items()
             if source is not None
         }
-        # In Algorithm 2 the OOD images are partners in a mix, and have no rows of their own.
-        self.mixes_ood = config.mixing == "mixup" and "ood" in self.streams
-        has_ood = "ood" in self.streams and not self.mixes_ood
-        self.sizes, self.weights = divide(config, has_ood, "unlabelled" in self.streams)
+        self.sizes = batch_sizes(config, "ood" in self.streams, "unlabelled" in self.streams)
+        self.weights = config.weights or [size / config.batch_size for size in self.sizes]
+        self.parts = distributed.world_size() * config.accumulate
+        target, ood, unlabelled = (size // self.parts for size in self.sizes)
+        self.part_sizes = (target, ood, unlabelled)
+        self.step, self.part, self.gamma = 0, 0, config.gamma
 
-    def draw(self, step: int, alpha: float, gamma: float) -> Batch:
-        """The whole batch of one step. Every process draws the same, and takes its part."""
-        generator = seeds.generator(self.config.seed, "step", step, device=self.device)
-        present = [(name, size) for name, size in zip(SOURCES, self.sizes, strict=True) if size]
-        parts = [self._read(name, step * size, size) for name, size in present]
-        images = self._prepare(torch.cat([images for images, _ in parts]), generator)
-        labels = torch.cat([labels for _, labels in parts])
+    def at(self, step: int, part: int, gamma: float) -> "Sampler":
+        """The sampler of one step, for one of its parts (processes × micro-batches)."""
+        sampler = copy.copy(self)
+        sampler.step, sampler.part, sampler.gamma = step, part, gamma
+        return sampler
+
+    def draw(self, source: str) -> Pair:
+        """A source's uint8 images, and their labels as probability rows. There may be none."""
+        size = self.sizes[SOURCES.index(source)]
+        return self._read(source if size else "target", self.step * size, size)
+
+    def prepare(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        """Augment and mix. Returns the images in [0, 1], their labels, and the attack's start."""
+        generator = seeds.generator(self.config.seed, "step", self.step, device=self.device)
+        images = self._augment(images, generator)
         if self.config.mixing != "none":
             n = self.sizes[0]
-            images[:n], labels[:n] = self._mix((images[:n], labels[:n]), step, gamma, generator)
-        start = None
+            images[:n], labels[:n] = self._mix((images[:n], labels[:n]), generator)
+        # Each source's size is a multiple of the parts, so a part has the whole's ratio of them.
+        rows, start = slice(self.part, None, self.parts), None
         if self.config.method != "standard":
-            start = self.attack.draw_start(images, generator)
-        weights = (self.weights[0], alpha * self.weights[1], self.weights[2])
-        return Batch(images, labels, start, self.sizes, weights, alpha)
+            start = self.attack.draw_start(images, generator)[rows]
+        return images[rows].contiguous(memory_format=self.layout), labels[rows], start
 
-    def _read(self, name: str, first: int, count: int) -> tuple[Tensor, Tensor]:
-        stream = self.streams[name]
+    def _read(self, source: str, first: int, count: int) -> Pair:
+        stream = self.streams[source]
         rows = stream.rows(first, count)
         labels = torch.full((count, self.classes), 1 / self.classes, dtype=self.dtype)
-        if name != "ood":  # OOD images keep the uniform label
-            assert stream.labels is not None
+        if stream.labels is not None:  # OOD images have none, and keep the uniform label
             one_hot = F.one_hot(stream.labels[rows], self.classes).to(self.dtype)
             labels = one_hot.lerp(labels, self.config.label_smoothing)
         return stream.take(rows), send(labels, self.device)
 
-    def _prepare(self, images: Tensor, generator: torch.Generator) -> Tensor:
+    def _augment(self, images: Tensor, generator: torch.Generator) -> Tensor:
         if self.config.augment:
             images = crop_and_flip(images, generator)
         return images.to(self.device, self.dtype, memory_format=self.layout).div_(255)
 
-    def _mix(
-        self, own: objectives.Pair, step: int, gamma: float, generator: torch.Generator
-    ) -> objectives.Pair:
+    def _mix(self, own: Pair, generator: torch.Generator) -> Pair:
         n = len(own[0])
-        host = seeds.generator(self.config.seed, "mixing", step)
-        order = send(torch.randperm(n, generator=host), self.device)
+        on_cpu = seeds.generator(self.config.seed, "mixing", self.step)
+        order = send(torch.randperm(n, generator=on_cpu), self.device)
         partner = own[0][order], own[1][order]
-        share, row, column = torch.rand(3, generator=host).tolist()  # Beta(1, 1) is uniform
+        share, row, column = torch.rand(3, generator=on_cpu).tolist()  # Beta(1, 1) is uniform
         if self.config.mixing == "cutmix":
             return objectives.cutmix(own, partner, share, (row, column))
-        if not self.mixes_ood:
+        if "ood" not in self.streams:
             return objectives.mixup(own, partner, share)
         # γ may move during the run, so each step is given n places of the sequence.
-        images, labels = self._read("ood", step * n, math.floor(n * gamma + 1e-9))
-        return objectives.oat_mixup(own, partner, (self._prepare(images, generator), labels), share)
+        images, labels = self._read("ood", self.step * n, math.floor(n * self.gamma + 1e-9))
+        return objectives.oat_mixup(own, partner, (self._augment(images, generator), labels), share)
 
 
-def divide(
-    config: Config, has_ood: bool, has_unlabelled: bool
-) -> tuple[tuple[int, int, int], tuple[float, ...]]:
-    """How many images each source has in a batch, and the weight of its mean loss at α = 1."""
-    # Half is target; the other sources share the rest. The baseline is all target, with no ½.
-    others = has_ood + has_unlabelled
-    default = (0.5, 0.5 * has_ood / others, 0.5 * has_unlabelled / others) if others else (1, 0, 0)
+class Stream:
+    """An image set as an endless sequence. Each pass over the set is a new, seeded permutation."""
+
+    def __init__(self, source: ImageSet, key: tuple[int, str], device: torch.device) -> None:
+        self.images, self.labels = source.images, source.labels
+        if device.type == "cuda" and self.images.numel() < torch.cuda.mem_get_info(device)[0] / 10:
+            self.images = self.images.to(device)  # a small set stays on the GPU
+        self.key, self.device = key, device
+        self._epoch, self._order = -1, torch.empty(0)
+
+    def rows(self, first: int, count: int) -> Tensor:
+        """The rows of the set that stand at `count` places of the sequence, from `first` on."""
+        parts = [torch.empty(0, dtype=torch.long)]
+        while count:
+            epoch, offset = divmod(first, len(self.images))
+            if epoch != self._epoch:
+                generator = seeds.generator(*self.key, epoch)
+                self._order = torch.randperm(len(self.images), generator=generator)
+                self._epoch = epoch
+            parts.append(self._order[offset : offset + count])
+            first, count = first + len(parts[-1]), count - len(parts[-1])
+        return torch.cat(parts)
+
+    def take(self, rows: Tensor) -> Tensor:
+        """Those images, on the device."""
+        return send(self.images.index_select(0, send(rows, self.images.device)), self.device)
+
+
+def batch_sizes(config: Config, has_ood: bool, has_unlabelled: bool) -> list[int]:
+    """How many target, OOD and pseudo-labelled images a batch has."""
+    # In Algorithm 2 the OOD images are partners in a mix, and have no rows of their own.
+    has_ood = has_ood and config.mixing != "mixup"
+    default = DEFAULT_SHARES[has_ood, has_unlabelled]
     shares = config.shares or default
     if (shares[1] > 0, shares[2] > 0) != (has_ood, has_unlabelled):
         raise UserError(
@@ -113,19 +155,4 @@ def divide(
             f"be cut into {parts} equal parts (processes × accumulate). Change one of those, or "
             "batch_size."
         )
-    return (target, ood, unlabelled), config.weights or shares
-
-
-def part(batch: Batch, index: int, count: int) -> Batch:
-    """One of `count` equal parts of a batch, each with the whole's ratio of sources."""
-    if count == 1:
-        return batch
-    rows = slice(index, None, count)  # each source's size is a multiple of count
-    target, ood, unlabelled = (size // count for size in batch.sizes)
-    return dataclasses.replace(
-        batch,
-        images=batch.images[rows].clone(),
-        labels=batch.labels[rows],
-        start=None if batch.start is None else batch.start[rows],
-        sizes=(target, ood, unlabelled),
-    )
+    return sizes

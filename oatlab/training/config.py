@@ -3,6 +3,9 @@
 import dataclasses
 import difflib
 import math
+import numbers
+import typing
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,10 +13,25 @@ from oatlab import models
 from oatlab.attacks import Attack, check_pixel_distance, default_step_size
 from oatlab.messages import UserError
 from oatlab.models.normalise import NORMALISATIONS
-from oatlab.training.settings import checked, setting
+from oatlab.objectives import METHODS
 
 # These suit a run to its hardware, so a resumed run may differ in them.
 FREE_ON_RESUME = ("device", "precision", "accumulate", "compile", "checkpoint_every")
+_NOUNS = {
+    int: "a whole number",
+    float: "a finite number",
+    tuple: "a sequence of numbers",
+    bool: "True or False",
+    str: "text",
+}
+
+
+def setting(
+    default: Any, about: str, *choices: str, least: float = -math.inf, most: float = math.inf
+) -> Any:
+    """A field of `Config`, declared once for its default, its range, its flag and its help."""
+    metadata = {"about": about, "choices": choices, "least": least, "most": most}
+    return dataclasses.field(default=default, metadata=metadata)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -21,7 +39,7 @@ class Config:
     """The settings of a run; docs/training.md describes each. Each is a flag of `oatlab train`."""
 
     # What is minimised
-    method: str = setting("pgd", "the loss; any is OAT with OOD data", "standard", "pgd", "trades")
+    method: str = setting("pgd", "the loss; any is OAT with OOD data", *METHODS)
     alpha: float = setting(1.0, "the weight of the OOD loss", least=0)
     beta: float = setting(6.0, "the weight of TRADES' KL term", least=0)
     mixing: str = setting("none", "mix the target images in pairs", "none", "mixup", "cutmix")
@@ -124,6 +142,38 @@ class Config:
     def __repr__(self) -> str:
         changed = [f for f in dataclasses.fields(self) if getattr(self, f.name) != f.default]
         return f"Config({', '.join(f'{f.name}={getattr(self, f.name)!r}' for f in changed)})"
+
+
+def kind_of(field: dataclasses.Field) -> tuple[type, bool]:
+    """The field's plain type, and whether it may be None."""
+    optional = type(None) in typing.get_args(field.type)
+    declared: Any = typing.get_args(field.type)[0] if optional else field.type
+    return typing.get_origin(declared) or declared, optional
+
+
+def checked(field: dataclasses.Field, value: Any) -> Any:
+    """`value` as the field's plain Python type, or an error that says what the field takes."""
+    kind, optional = kind_of(field)
+    if value is None and optional:
+        return None
+    choices, least, most = (field.metadata[key] for key in ("choices", "least", "most"))
+
+    def fits(number: Any) -> bool:
+        real = isinstance(number, numbers.Real) and not isinstance(number, bool)
+        return real and math.isfinite(number) and least <= number <= most
+
+    if kind is tuple and isinstance(value, Iterable) and all(map(fits, value)):
+        return tuple(map(float, value))
+    if (kind is float and fits(value)) or (kind is int and fits(value) and value == int(value)):
+        return kind(value)
+    if kind in (str, bool) and isinstance(value, kind) and (not choices or value in choices):
+        return value
+
+    wanted = f"one of {', '.join(choices)}" if choices else _NOUNS[kind]
+    if math.isfinite(least):
+        wanted += f" from {least} to {most}" if math.isfinite(most) else f", {least} or more"
+    hint = " Pass a network of your own as Run(..., model=)." if field.name == "model" else ""
+    raise UserError(f"{field.name} must be {wanted}, not {value!r}.{hint}")
 
 
 def defining(config: Config) -> Config:

@@ -1,4 +1,4 @@
-"""Choosing the device and the precision, and naming the hardware."""
+"""Choosing the device and the precision, naming the hardware, and sending it data."""
 
 import contextlib
 import platform
@@ -44,3 +44,10 @@ def describe(device: torch.device) -> str:
         name = found[1] if (found := re.search(r"model name\s*: (.+)", text)) else name
     threads = "MPS" if device.type == "mps" else f"{torch.get_num_threads()} thread(s)"
     return f"{name}, {threads}, {platform.system()}"
+
+
+def send(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Copy through pinned memory, so that the host gathers the next batch while the GPU works."""
+    if device.type == "cuda" and tensor.device.type == "cpu":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)

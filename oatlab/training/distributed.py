@@ -3,6 +3,7 @@
 import atexit
 import datetime
 import os
+from collections.abc import Iterable
 from typing import TypeVar
 
 import torch
@@ -43,8 +44,16 @@ def from_rank_0(value: T) -> T:
     return box[0]
 
 
-def mean(values: torch.Tensor) -> torch.Tensor:
+def copy_rank_0(tensors: Iterable[torch.Tensor]) -> None:
+    """Overwrite the tensors with rank 0's."""
     if world_size() > 1:
-        dist.all_reduce(values)
-        values /= world_size()
-    return values
+        for tensor in tensors:
+            dist.broadcast(tensor.detach(), 0)
+
+
+def average(tensors: Iterable[torch.Tensor]) -> None:
+    """Overwrite the tensors with their means over the processes."""
+    if world_size() > 1:
+        for tensor in tensors:
+            dist.all_reduce(tensor)
+            tensor /= world_size()

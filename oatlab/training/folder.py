@@ -98,8 +98,7 @@ def check_same_run(path: Path, stored: dict[str, Any], wanted: dict[str, Any]) -
         if name not in FREE_ON_RESUME and getattr(was, name) != getattr(now, name)
     ]
     for name, value in wanted["inputs"].items():
-        if stored["inputs"].get(name) != value:
-            before = stored["inputs"].get(name)
+        if (before := stored["inputs"].get(name)) != value:
             differences.append(
                 f"the {name} was {before or 'absent'} and is now {value or 'absent'}"
             )

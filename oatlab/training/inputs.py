@@ -1,5 +1,7 @@
 """Checking what a `Run` is given, and bringing it into the form that the step needs."""
 
+import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -11,19 +13,19 @@ from oatlab.data import Dataset, ImageSet, as_ood, fit
 from oatlab.evaluation.accuracy import sample
 from oatlab.evaluation.batches import predict
 from oatlab.messages import UserError, announce
+from oatlab.objectives import METHODS, Objective
 from oatlab.training.config import Config
 
 ModelSource = nn.Module | Callable[[], nn.Module] | None
 
 
-def check_types(config: Any, target: Any, ood: Any, unlabelled: Any) -> None:
-    if not isinstance(config, Config):
-        raise UserError("A Run starts with its settings: Run(oatlab.Config(), target, ood).")
-    if not isinstance(target, Dataset):
-        raise UserError(f"The target must be a data set, not {target!r:.60}. Use oatlab.load(...).")
-    for name, value in (("ood", ood), ("unlabelled", unlabelled)):
-        if not isinstance(value, Dataset | ImageSet | None):
-            raise UserError(f"{name} must be a data set, not {value!r:.60}. Use oatlab.load(...).")
+def objective_of(config: Config) -> Objective | None:
+    """The method's objective, given the settings that it names. None is Algorithm 1's own."""
+    if (objective := METHODS[config.method]) is None:
+        return None
+    names = list(inspect.signature(objective).parameters)[3:]
+    settings = {name: value for name, value in vars(config).items() if name in names}
+    return functools.partial(objective, **settings)
 
 
 def network_of(config: Config, classes: int, shape: tuple[int, ...]) -> nn.Module:
@@ -46,20 +48,14 @@ def make_model(config: Config, source: ModelSource, target: Dataset, device: tor
                 "kit's by name in the Config."
             )
         model.to(device)
-        if source is not None:
-            _try_model(model, target)
+        if source is not None and (got := predict(model, target.train[:2]).shape[1:]) != (classes,):
+            raise UserError(
+                f"The model must give {classes} logits an image, one a class, but its output has "
+                f"shape {tuple(got)}. Change its last layer."
+            )
     if tuning.memory_format(model) == torch.channels_last:
         model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     return model.train()
-
-
-def _try_model(model: nn.Module, target: Dataset) -> None:
-    shape = tuple(predict(model, target.train[:2]).shape[1:])
-    if shape != (len(target.classes),):
-        raise UserError(
-            f"The model must give {len(target.classes)} logits an image, one a class, but its "
-            f"output has shape {shape}. Change its last layer."
-        )
 
 
 def ood_images(config: Config, source: Dataset | ImageSet, target: Dataset) -> ImageSet:
@@ -71,6 +67,8 @@ def ood_images(config: Config, source: Dataset | ImageSet, target: Dataset) -> I
 
 def unlabelled_images(config: Config, source: Dataset | ImageSet, target: Dataset) -> ImageSet:
     """The extra images, with their labels only if those are the target's classes."""
+    if not isinstance(source, Dataset | ImageSet):
+        raise UserError(f"unlabelled must be a data set, not {source!r:.60}. Use oatlab.load(...).")
     images = source.train if isinstance(source, Dataset) else source
     if isinstance(source, Dataset) and tuple(source.classes) != tuple(target.classes):
         images = ImageSet(images.images)

@@ -36,7 +36,7 @@ def record(
     test = run.target.test
     assert test is not None
     eps = run.config.eps if eps is None else eps
-    question = {
+    settings = {
         "attacks": list(attacks),
         "eps": eps,
         "step_size": step_size,
@@ -46,7 +46,7 @@ def record(
     file = run.folder / file_name if run.folder else None
     if file and file.exists():
         stored = read_result(file)
-        if (stored["test"], stored["step"]) == (question, run.steps_done):
+        if (stored["test"], stored["step"]) == (settings, run.steps_done):
             return stored
 
     options: dict[str, Any] = {
@@ -65,8 +65,8 @@ def record(
         "best_step": run.best_step,
         "best_accuracy": best.accuracy,
         "best_interval": best.interval,
-        "warnings": [*_moves(run), *dict.fromkeys(last.warnings + best.warnings)],
-        "test": question,
+        "warnings": [*_slider_warning(run), *dict.fromkeys(last.warnings + best.warnings)],
+        "test": settings,
         **run.identity,
         "oatlab": __version__,
         "torch": str(torch.__version__),
@@ -132,7 +132,7 @@ def _stored(folder: Path, best: bool) -> tuple[dict[str, Any], dict[str, Any]]:
     return state["identity"], chosen["model"]
 
 
-def _moves(run: Run) -> list[str]:
+def _slider_warning(run: Run) -> list[str]:
     """A run whose slider was moved is not the run that its `Config` describes."""
     if run.knob is None:
         return []

@@ -1,26 +1,30 @@
-"""`Run`: Algorithm 1, one step at a time."""
+"""`Run`: the loop around Algorithm 1's step, with its validation and checkpoints."""
 
 import copy
+import math
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 from tqdm import tqdm
 
 from oatlab import seeds, tuning
 from oatlab.data import Dataset, ImageSet, as_target
 from oatlab.evaluation.batches import predict
 from oatlab.messages import UserError, announce, memory_advice
+from oatlab.models.weights import snapshot
 from oatlab.objectives import Objective
 from oatlab.training import devices, distributed, inputs, interrupts
-from oatlab.training.batches import Sampler, divide
+from oatlab.training.algorithm import train_step
+from oatlab.training.batches import Sampler, batch_sizes
 from oatlab.training.config import Config, learning_rate
 from oatlab.training.folder import RunFolder
 from oatlab.training.history import History
-from oatlab.training.learner import Learner, objective_of, snapshot
+from oatlab.training.optimiser import Optimiser
 from oatlab.training.splits import split
 from oatlab.training.validation import Validator
 
@@ -45,7 +49,8 @@ class Run:
         unlabelled: Dataset | ImageSet | None = None,
         out: str | Path | None = None,
     ) -> None:
-        inputs.check_types(config, target, ood, unlabelled)
+        if not isinstance(config, Config):
+            raise UserError("A Run starts with its settings: Run(oatlab.Config(), target, ood).")
         self.config = config
         self.device = devices.choose_device(config.device, distributed.local_rank())
         distributed.join(self.device)
@@ -56,7 +61,7 @@ class Run:
             extra = inputs.unlabelled_images(config, unlabelled, self.target)
         self.train_set, validation_set = split(config, self.target)
         self.model: nn.Module = inputs.make_model(config, model, self.target, self.device)
-        self._objective = objective or objective_of(config)
+        self._objective = objective or inputs.objective_of(config)
         own_model = None if model is None else self.model
         self.identity = inputs.identity(config, self.target, self.ood, extra, own_model, objective)
         self._folder = None
@@ -65,16 +70,20 @@ class Run:
         stored = distributed.from_rank_0(self._folder.open() if self._folder else None)
 
         if extra is not None and extra.labels is None:
-            divide(config, self.ood is not None and config.mixing != "mixup", True)  # fails early
+            batch_sizes(config, self.ood is not None, True)  # refuse before training the teacher
             extra = self._pseudo_label(extra, out)
-        sources = (self.train_set, self.ood, extra)
-        self._sampler = Sampler(config, sources, len(self.target.classes), self.model)
+        classes = len(self.target.classes)
+        self._sampler = Sampler(
+            config, self.model, classes, target=self.train_set, ood=self.ood, unlabelled=extra
+        )
+        self._attack = None if config.method == "standard" else self._sampler.attack
         self._validator = Validator(config, validation_set, self.train_set, self.ood)
-        self._learner = Learner(self.model, self._objective, config)
+        self._optimiser = Optimiser(self.model, config)
         self._history = History()
         self._alpha, self._gamma = config.alpha, config.gamma
         self.steps_done, self._mid_step = 0, False
-        self._saved_at = time.monotonic()
+        self._save_at = time.monotonic() + CHECKPOINT_SECONDS
+        tuning.reuse_freed_memory()
         if stored is not None:
             self._restore(stored)
             announce(f"Resuming {out} at step {self.steps_done:,}.")
@@ -87,11 +96,11 @@ class Run:
         alpha, gamma = self._alpha, self._gamma
         rate = learning_rate(self.config, self.steps_done)
         key = (self.config.seed, "dropout", self.steps_done, distributed.rank())
-        with interrupts.held(), self._memory_advice():
+        with interrupts.held(), self._memory_advice(), seeds.seeded(*key, device=self.device):
             self._mid_step = True
-            batch = self._sampler.draw(self.steps_done, alpha, gamma)
-            with seeds.seeded(*key, device=self.device):
-                losses = self._learner.update(batch, rate)
+            parts = self._optimiser.begin(rate)
+            losses = torch.stack([self._train_on(part, alpha, gamma) for part in parts]).mean(0)
+            distributed.average([losses])
             self.steps_done += 1
             self._history.add(self.steps_done, alpha, gamma, rate, losses)
             self._mid_step = False
@@ -101,9 +110,7 @@ class Run:
         """A step, then a validation and a checkpoint if they are due."""
         self._validate_if_due(between)  # an interrupt may have cut the last one short
         self.step()
-        due = (
-            self._validate_if_due(between) or time.monotonic() > self._saved_at + CHECKPOINT_SECONDS
-        )
+        due = self._validate_if_due(between) or time.monotonic() > self._save_at
         if self.config.checkpoint_every:
             due = self.steps_done % self.config.checkpoint_every == 0
         if due or self.finished:
@@ -138,7 +145,7 @@ class Run:
         twin.gamma = self.gamma if gamma is None else gamma
         twin.model = copy.deepcopy(self.model)
         twin._folder = None
-        twin._learner = Learner(twin.model, self._objective, self.config)
+        twin._optimiser = Optimiser(twin.model, self.config)
         twin._history, twin._validator = History(), copy.copy(self._validator)
         twin._restore({**self._state(), "alpha": twin.alpha, "gamma": twin.gamma})
         return twin
@@ -156,8 +163,7 @@ class Run:
         if self._folder is None or self._mid_step or self._history.diverged_at is not None:
             return
         # Weights may be finite and yet so large that the next pass overflows.
-        with tuning.plain():  # a fused ReLU turns NaN into 0
-            probes = [predict(self.model, self.train_set[:8]), *self.model.parameters()]
+        probes = [predict(self.model, self.train_set[:8]), *self.model.parameters()]
         if not all(values.isfinite().all() for values in probes):
             self._history.diverged_at = self.steps_done
             self._stop_if_diverged()
@@ -165,7 +171,7 @@ class Run:
         if self.finished:
             self._folder.write("model.pt", snapshot(self.model))
             self._folder.write("best.pt", snapshot(self.best_model()))
-        self._saved_at = time.monotonic()
+        self._save_at = time.monotonic() + CHECKPOINT_SECONDS
 
     @property
     def alpha(self) -> float:
@@ -188,7 +194,7 @@ class Run:
     @property
     def knob(self) -> str | None:
         """Which of "alpha" and "gamma" acts on this run; neither does without OOD data."""
-        return None if self.ood is None else "gamma" if self._sampler.mixes_ood else "alpha"
+        return None if self.ood is None else "gamma" if self.config.mixing == "mixup" else "alpha"
 
     @property
     def finished(self) -> bool:
@@ -215,6 +221,23 @@ class Run:
     def __repr__(self) -> str:
         kind = f"OAT, {self.knob} {getattr(self, self.knob):g}" if self.knob else "baseline"
         return f"<Run: {self.config.method}, {kind}, step {self.steps_done} of {self.config.steps}>"
+
+    def _train_on(self, part: int, alpha: float, gamma: float) -> Tensor:
+        """One micro-batch. Returns its loss, and the means of its target and OOD images' losses."""
+        sampler = self._sampler.at(self.steps_done, part, gamma)
+        with self._optimiser.autocast():
+            loss, losses = train_step(
+                self.model, sampler, self._optimiser, alpha, self._attack, self._objective
+            )
+        if losses.ndim == 0:
+            if self.knob == "alpha" and (self.steps_done, part) == (0, 0):
+                announce(
+                    "The objective returns one number, so α acts only where it uses batch.alpha. "
+                    'To have α applied for you, return one loss an image (reduction="none").'
+                )
+            losses = loss.new_full((sum(sampler.part_sizes),), math.nan)
+        target, ood, _ = losses.split(sampler.part_sizes)
+        return torch.stack([loss, target.mean(), ood.mean()])
 
     def _validate_if_due(self, between: Callable[[], object] | None) -> bool:
         due = self._validator.is_due(self.steps_done)
@@ -253,7 +276,7 @@ class Run:
             "steps_done": self.steps_done,
             "alpha": self._alpha,
             "gamma": self._gamma,
-            "learner": self._learner.state(),
+            "learner": self._optimiser.state(),
             "history": self._history.state(),
             "validation": self._validator.state(),
         }
@@ -261,6 +284,6 @@ class Run:
     def _restore(self, state: dict[str, Any]) -> None:
         self.steps_done = state["steps_done"]
         self._alpha, self._gamma = state["alpha"], state["gamma"]
-        self._learner.restore(state["learner"])
+        self._optimiser.restore(state["learner"])
         self._history.restore(state["history"])
         self._validator.restore(state["validation"])

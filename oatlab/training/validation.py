@@ -14,8 +14,8 @@ from oatlab.evaluation.accuracy import measure, plan_attacks, sample
 from oatlab.evaluation.batches import predict
 from oatlab.evaluation.report import Report
 from oatlab.messages import warn
+from oatlab.models.weights import snapshot
 from oatlab.training.config import Config, attack_batch_size, training_attack, validation_interval
-from oatlab.training.learner import snapshot
 
 COLUMNS = ("step", "clean", "robust", "train", "ood_confidence", "ood_profile")
 PROBES = 256  # training and OOD images looked at in each validation
@@ -82,18 +82,9 @@ class Validator:
     def _accuracy(
         self, model: nn.Module, images: ImageSet, attacks: list[str], between: Callable[[], object]
     ) -> dict[str, float]:
-        eps, seed = self.config.eps, self.config.seed
+        eps, seed, batch = self.config.eps, self.config.seed, attack_batch_size(self.config)
         plan = plan_attacks(attacks, eps)
-        correct = measure(
-            model,
-            images,
-            plan,
-            eps=eps,
-            seed=seed,
-            worst_only=True,
-            batch_size=attack_batch_size(self.config),
-            between=between,
-        )
+        correct = measure(model, images, plan, eps, seed, batch, worst_only=True, between=between)
         return Report(correct).accuracy
 
 

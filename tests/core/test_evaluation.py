@@ -3,7 +3,6 @@ import copy
 import pytest
 import tiny
 import torch
-from scipy import stats
 from torch import nn
 
 import oatlab
@@ -121,9 +120,11 @@ def test_figure_1b_settings():
 
 
 @pytest.mark.parametrize(("hits", "size"), [(0, 10), (7, 10), (10, 10), (1234, 10_000)])
-def test_intervals_match_scipy(hits, size):
-    expected = stats.binomtest(hits, size).proportion_ci(method="wilson")
-    assert wilson(hits / size, size) == pytest.approx(tuple(expected), abs=1e-6)
+def test_an_interval_ends_where_the_score_test_rejects(hits, size):
+    low, high = wilson(hits / size, size)
+    assert low <= hits / size <= high > low
+    for end in (low, high):
+        assert (hits / size - end) ** 2 == pytest.approx(1.959964**2 * end * (1 - end) / size)
 
 
 def test_a_sample_is_drawn_across_a_set_stored_class_by_class():

@@ -3,7 +3,7 @@ import torch
 from pyautoattack import fab_base
 from pyautoattack.fab_projections import projection_linf
 
-from oatlab.tuning.projection import project, quick_projection
+from oatlab.evaluation.autoattack import project, quick_projection
 
 
 @pytest.mark.parametrize("distance", [0.01, 1, 30, 3000])  # the farthest planes miss the box

@@ -10,7 +10,7 @@ from torch import nn
 import oatlab
 from oatlab import tuning
 from oatlab.attacks import cross_entropy, input_gradient
-from oatlab.tuning.folding import FoldedConv
+from oatlab.tuning import FoldedConv
 
 
 def gradient_of(model, shape):
@@ -36,7 +36,7 @@ def test_logits_and_gradients_match(name, shape):
 
 
 @pytest.mark.parametrize("shape", [(3, 32, 32), (1, 9, 7)])
-def test_the_float32_kernels_match_at_any_batch_size(shape):
+def test_float32_matches_at_any_batch_size(shape):
     model, generator = tiny.network(*shape), torch.Generator().manual_seed(0)
     with tuning.attack_view(model) as view:
         for count in (16, 3, 1, 40):

@@ -138,7 +138,7 @@ def test_every_class_size_row_runs_and_is_reported(name, tmp_path, monkeypatch):
     # Other tests cover AutoAttack; here it would take nearly all the time.
     monkeypatch.setattr("oatlab.evaluation.autoattack.library", lambda: None)
     monkeypatch.setattr(
-        "oatlab.evaluation.autoattack.withstands", lambda _, __, standing, *___: standing
+        "oatlab.evaluation.autoattack.correct_under_attack", lambda _, __, standing, *___: standing
     )
     plan = recipe(name)
     small = ["--steps", "2", "--train-size", "40", "--test-size", "2", "--seeds", "1"]

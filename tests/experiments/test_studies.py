@@ -10,7 +10,6 @@ from oatlab.attacks import Attack
 from oatlab.data.bias import cue_scores
 from oatlab.experiments import recipe, records, runner
 from oatlab.training import splits
-from oatlab.training.batches import Sampler
 from studies import __main__ as command
 from studies import bias, design, ideas, search
 from studies.design import NotReady, Study
@@ -98,8 +97,7 @@ def test_every_family_may_choose_from_the_same_schedules(kind):
 def test_an_idea_changes_one_half_of_the_batch_and_costs_no_more_passes(idea):
     model, seen = tiny.without_batchnorm(), []
     model.register_forward_hook(lambda _, inputs, __: seen.append(len(inputs[0])))
-    sources = tiny.images(40), tiny.ood(), None
-    batch = Sampler(tiny.config(batch_size=32), sources, tiny.CLASSES, model).draw(0, 1, 0)
+    batch = tiny.next_batch(tiny.run(model=tiny.without_batchnorm, batch_size=32))
     attack = Attack(8 / 255, 2, 8 / 255)
     plain, passes = objectives.adversarial(model, batch, attack), sum(seen)
     ours = idea(model, batch, attack)

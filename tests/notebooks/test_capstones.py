@@ -9,7 +9,6 @@ import tiny
 import torch
 
 from oatlab import attacks
-from oatlab.training.batches import Sampler
 from studies import ideas, scores
 
 
@@ -37,7 +36,7 @@ def test_a_score_is_the_recorded_one(name):
 
 @pytest.mark.parametrize("idea", ideas.OBJECTIVES, ids=lambda idea: idea.__name__)
 def test_an_objective_is_the_recorded_one(idea):
-    model, sources = tiny.without_batchnorm(), (tiny.images(40), tiny.ood(), None)
-    batch = Sampler(tiny.config(batch_size=32), sources, tiny.CLASSES, model).draw(0, 1, 0)
+    model = tiny.without_batchnorm()
+    batch = tiny.next_batch(tiny.run(model=tiny.without_batchnorm, batch_size=32))
     arguments = model, batch, attacks.Attack(8 / 255, 2, 8 / 255)
     torch.testing.assert_close(functions_of(12)[idea.__name__](*arguments), idea(*arguments))

@@ -50,7 +50,7 @@ def start_run(with_ood=True, **settings):
     fixed = {"eps": EPS, "attack_step_size": STEP, "attack_steps": STEPS, "augment": False}
     run = tiny.run(with_ood, model=tiny.network().double(), batch_size=16, **fixed, **settings)
     run.step()  # so that the step under test is not a special first one
-    return run, copy.deepcopy(run.model), run._sampler.draw(1, run.alpha, run.gamma)
+    return run, copy.deepcopy(run.model), tiny.next_batch(run)
 
 
 def rows_in(images, x):

@@ -7,7 +7,6 @@ import torch
 import oatlab
 from oatlab import tuning
 from oatlab.training import devices
-from oatlab.tuning import transfer
 
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
@@ -57,7 +56,7 @@ def test_it_learns_and_resumes_in_each_precision(tmp_path, method, precision):
 @pytest.mark.parametrize("is_resident", [True, False])
 def test_a_step_never_waits_for_the_gpu(monkeypatch, precision, is_resident):
     if not is_resident:
-        monkeypatch.setattr("oatlab.training.streams.resident", lambda images, _: images)
+        monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (0, 0))
     run = tiny.run(device="cuda", precision=precision)
     run.step()
     torch.cuda.set_sync_debug_mode("error")
@@ -82,7 +81,7 @@ def test_the_tuned_path_matches_the_plain_one():
 @cuda
 def test_data_arrive_whole_through_pinned_memory():
     images = tiny.images(64).images
-    assert torch.equal(transfer.send(images, torch.device("cuda")).cpu(), images)
+    assert torch.equal(devices.send(images, torch.device("cuda")).cpu(), images)
 
 
 @cuda

@@ -9,7 +9,7 @@ from torch import nn
 import oatlab
 from oatlab import objectives
 from oatlab.messages import OatlabWarning, UserError
-from oatlab.training.streams import Stream
+from oatlab.training.batches import Stream
 
 
 def with_dropout():
