@@ -10,7 +10,7 @@ from oatlab.evaluation.accuracy import plan_attacks
 from oatlab.evaluation.report import table
 from oatlab.messages import UserError, announce
 from oatlab.training import Config, Run, distributed
-from oatlab.training.config import defining
+from oatlab.training.config import without_hardware
 from oatlab.training.folder import folder_name
 from oatlab.training.results import record
 
@@ -60,7 +60,7 @@ def run(args: argparse.Namespace) -> None:
     sources = [None if data is None else data.name for data in (target, ood, unlabelled)]
     # The same command gets the same folder, and so resumes; any other gets its own.
     words = [*(Path(name).name for name in sources if name), config.method, f"seed{config.seed}"]
-    key = (defining(config), sources, target.train.fingerprint)
+    key = (without_hardware(config), sources, target.train.fingerprint)
     out = args.out or Path("runs") / folder_name(words, key if args.biased else key[:2])
     training = Run(config, target, ood, unlabelled=unlabelled, out=out)
     if distributed.rank() == 0:

@@ -12,7 +12,7 @@ from oatlab.evaluation import evaluate
 from oatlab.experiments.records import Record
 from oatlab.messages import announce
 from oatlab.training import Config, Run, distributed
-from oatlab.training.config import defining
+from oatlab.training.config import without_hardware
 from oatlab.training.folder import folder_name
 from oatlab.training.results import record
 from oatlab.training.splits import spare
@@ -109,7 +109,7 @@ def run_folder(arm: Arm, config: Config) -> Path:
     setup, seed = arm.setup, f"seed{config.seed}"
     if arm.folder:
         return Path(arm.folder, seed)
-    key: tuple[Any, ...] = (defining(config), setup.data, setup.pixels, setup.unlabelled)
+    key: tuple[Any, ...] = (without_hardware(config), setup.data, setup.pixels, setup.unlabelled)
     if arm.variant:
         key += (arm.variant,)
     return Path("runs", folder_name([*setup.data, config.method, seed], key))
@@ -152,7 +152,7 @@ def test(arm: Arm, run: Run) -> tuple[dict[str, Any], dict[str, Any]]:
         "pixels": setup.pixels,
         "twist": arm.variant,
         "paper": arm.paper,
-        "config": dict(vars(defining(run.config.replace(seed=0)))),
+        "config": dict(vars(without_hardware(run.config.replace(seed=0)))),
         "data": {"target set": result["inputs"]["target set"], "test set": test_set},
         "train_size": len(run.train_set),
         "test_size": result["test"]["size"],

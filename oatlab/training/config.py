@@ -176,8 +176,8 @@ def checked(field: dataclasses.Field, value: Any) -> Any:
     raise UserError(f"{field.name} must be {wanted}, not {value!r}.{hint}")
 
 
-def defining(config: Config) -> Config:
-    """The settings that make a run what it is, with the others at their defaults."""
+def without_hardware(config: Config) -> Config:
+    """With the defaults for the settings that suit a run to its hardware, and may change."""
     return config.replace(**{name: getattr(Config, name) for name in FREE_ON_RESUME})
 
 
