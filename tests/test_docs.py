@@ -2,9 +2,11 @@
 
 import re
 from importlib import import_module
+from inspect import ismodule
 from pathlib import Path
 
 import pytest
+from released import listing
 
 import oatlab
 from studies import claims
@@ -15,17 +17,33 @@ PAGES = [
     for pattern in ("README.md", "docs/*.md", "notebooks/*.ipynb")
     for path in sorted(ROOT.glob(pattern))
 ]
+NOTEBOOKS = [*ROOT.glob("notebooks/*.ipynb"), *ROOT.glob("notebooks/assignments/*.ipynb")]
 API = (ROOT / "docs/api.md").read_text(encoding="utf-8")
 
 
-def test_the_reference_lists_every_public_name_and_no_other():
+def reference():
+    """The names that docs/api.md lists, by module."""
     listed = {}
     for first, names in re.findall(r"^\| (`[\w.]+` )?\| (`.*?) \|", API, re.M):
         module = first.strip("` ") or [*listed][-1]
         listed.setdefault(module, set()).update(re.findall(r"`(\w+)`", names))
-    for module, names in listed.items():
-        public = set(import_module(module).__all__)
+    return listed
+
+
+def test_the_reference_lists_every_public_name_and_no_other():
+    for module, names in reference().items():
+        assert all(listing.imported(module, name) is not None for name in names)
+        public = set(getattr(import_module(module), "__all__", names))
+        public = {name for name in public if not ismodule(listing.imported(module, name))}
         assert names <= public <= {*names, *oatlab.__all__}, module
+
+
+@pytest.mark.parametrize("path", sorted(NOTEBOOKS), ids=lambda it: it.stem)
+def test_the_reference_lists_every_name_that_a_notebook_imports(path):
+    listed = {(module, name) for module, names in reference().items() for name in names}
+    # The page describes the checks of exercises as a whole.
+    missing = listing.names_used(listing.code_of(path)) - listed
+    assert not [it for it in missing if not it[0].startswith("oatlab.exercises.")]
 
 
 def test_the_worked_example_of_a_new_method_runs(capsys):
