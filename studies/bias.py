@@ -12,6 +12,7 @@ from oatlab.attacks import Attack
 from oatlab.data import as_ood, biased, cue_groups, fit
 from oatlab.data.bias import cue_scores
 from oatlab.evaluation.batches import predict
+from oatlab.experiments.ranking import SCORE_NAMES, rank
 from oatlab.experiments.runner import Arm, Setup
 from oatlab.objectives import Batch
 from studies.design import Study, finished
@@ -203,6 +204,25 @@ def by_source() -> Study:
 
 
 @functools.cache
+def scores() -> Study:
+    """What `oatlab score` gives for each source. It trains its own baselines."""
+
+    def of_sources(of: Arm, seed: int) -> dict[str, float]:
+        pair = next(pair for pair in PAIRS if pair.name == of.name)
+        sources = {name: ood_set(pair, name) for name in SOURCES}
+        return {
+            f"{score}/{name}": value
+            for method, score in SCORE_NAMES.items()
+            for name, value in rank(target(pair, seed), sources, seed, method=method).items()
+        }
+
+    arms = [replace(arm(it.name, "baseline", it, steps=200), name=it.name) for it in PAIRS]
+    return Study(
+        "Scores of OOD sources on biased samples", arms, FRESH_SEEDS[:3], extras=of_sources
+    )
+
+
+@functools.cache
 def limits() -> Study:
     """Two accounts of a null: the cue is a true feature, or there is nothing else to learn."""
     groups = {
@@ -248,6 +268,7 @@ STUDIES = {
     "biased-strength": by_strength,
     "biased-score-choice": sources_to_choose_on,
     "biased-sources": by_source,
+    "biased-scores": scores,
     "biased-limits": limits,
     "biased-attack": under_attack,
     "biased-imagenette": on_imagenette,

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from oatlab.cli import flags
-from oatlab.data import biased, cue_groups, load
+from oatlab.data import Dataset, biased, cue_groups, load
 from oatlab.evaluation import evaluate
 from oatlab.evaluation.accuracy import plan_attacks
 from oatlab.evaluation.report import table
@@ -26,35 +26,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--attacks", type=flags.names, default=["pgd20", "cw20"], help="for the final test"
     )
     parser.add_argument("--test-size", type=flags.count, help="test images to use (default: all)")
-    bias = parser.add_argument_group(
-        "a biased sample of the target, as oatlab.data.biased draws it"
-    )
-    bias.add_argument(
-        "--biased",
-        type=flags.names,
-        metavar="LOW,HIGH",
-        help="two classes, such as automobile,horse",
-    )
-    bias.add_argument("--cue", help="brightness (the default) or blueness")
-    bias.add_argument(
-        "--strength", type=flags.number, help="from 0, a fair sample, to 1 (the default)"
-    )
+    add_bias_flags(parser)
     flags.add_config_flags(parser, "settings of the run")
+
+
+def add_bias_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("a biased sample of the target, as oatlab.data.biased draws")
+    two = "two classes, such as automobile,horse"
+    group.add_argument("--biased", type=flags.names, metavar="LOW,HIGH", help=two)
+    group.add_argument("--cue", help="brightness (the default) or blueness")
+    group.add_argument("--strength", type=flags.number, help="0 is a fair sample (default: 1)")
+
+
+def load_target(
+    args: argparse.Namespace, seed: int, pixels: int | None = None, count: int | None = None
+) -> Dataset:
+    if not args.biased and (args.cue, args.strength) != (None, None):
+        raise UserError("--cue and --strength describe a biased sample. Add --biased LOW,HIGH.")
+    target = load(args.target, pixels)
+    options = {"cue": args.cue, "strength": args.strength, "size": count}
+    given = {name: value for name, value in options.items() if value is not None}
+    return biased(target, args.biased, seed=seed, **given) if args.biased else target
 
 
 def run(args: argparse.Namespace) -> None:
     config = Config(**flags.config_flags(args))
     plan_attacks(args.attacks, config.eps)  # a misspelt attack should not wait for the training
-    bias = {name: getattr(args, name) for name in ("cue", "strength")}
-    bias = {name: value for name, value in bias.items() if value is not None}
-    if bias and not args.biased:
-        raise UserError("--cue and --strength describe a biased sample. Add --biased LOW,HIGH.")
-    target = load(args.target)
-    if args.biased:
-        # The sample is the training set: --train-size is its size, and none of it is held out.
-        given = flags.config_flags(args)
-        size = {"size": given["train_size"]} if given.get("train_size") else {}
-        target = biased(target, args.biased, seed=config.seed, **bias, **size)
+    given = flags.config_flags(args)
+    target = load_target(args, config.seed, count=given.get("train_size"))
+    if args.biased:  # The sample is the training set, and none of it is held out unless asked for.
         config = config.replace(train_size=None, val_size=given.get("val_size", 0))
     ood, unlabelled = (None if name is None else load(name) for name in (args.ood, args.unlabelled))
     sources = [None if data is None else data.name for data in (target, ood, unlabelled)]

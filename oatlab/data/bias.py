@@ -14,6 +14,7 @@ from oatlab.data.sets import Dataset, ImageSet, chunks
 from oatlab.messages import UserError
 
 TAIL = 0.3  # the share of a class that a fully biased sample is drawn from
+SUFFIX = "-biased"  # after the name of the set that it is drawn from
 
 # One of CUES, or a function from a batch of images in [0, 1] to one score an image.
 Cue = str | Callable[[Tensor], Any]
@@ -82,7 +83,7 @@ def biased(
         for count, pool in zip(counts, pools, strict=True)
     ]
     test = [_members(dataset.test, label) for label in labels]
-    name = f"{dataset.name or 'target'}-{'-'.join(names)}"
+    name = f"{dataset.name}{SUFFIX}" if dataset.name else ""
     return Dataset(_relabelled(dataset.train, train), _relabelled(dataset.test, test), names, name)
 
 

@@ -1,12 +1,13 @@
-"""Which OOD set will help most? Rank them by gradient alignment, from one small baseline.
+"""Which OOD set will help most? Rank them from one small baseline, with no OAT run.
 
-A set scores well if a step on its attacked, uniformly labelled images moves the weights as a step
-on attacked target images would, on ones that the baseline has not seen.
+For OAT-A the score is alignment: a step on the set's attacked, uniformly labelled images should
+move the weights as a step on unseen target images would. For OAT-S it is coverage: every target
+image should have an OOD image near it, in the baseline's features.
 """
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -18,14 +19,15 @@ from oatlab.attacks import Attack, cross_entropy
 from oatlab.data import Dataset, ImageSet, as_ood, as_target
 from oatlab.data.generated import GENERATORS
 from oatlab.evaluation.accuracy import sample
-from oatlab.experiments.records import Record, recorded
+from oatlab.experiments.records import Record, pick, recorded
 from oatlab.messages import announce, warn
-from oatlab.training import Run
+from oatlab.training import Config, Run
 from oatlab.training.splits import split
 
 SCORED = 512  # images of each set
 ATTACK = Attack(8 / 255, steps=2, step_size=8 / 255)  # the one that the baseline trains with
 _AT_A_TIME = 64
+SCORE_NAMES = {"pgd": "alignment", "standard": "coverage"}
 CHOOSE_ON, REPORT_ON = "cifar10", "imagenette"  # the targets of the record "scores"
 
 
@@ -46,14 +48,33 @@ def gradient(model: nn.Module, images: ImageSet, classes: int) -> Tensor:
     return nn.functional.normalize(total, dim=0)
 
 
+@torch.no_grad()
+def features(model: Any, images: ImageSet) -> Tensor:
+    """For each image, the mean of every channel of every layer of the small network."""
+    x, means = model.normalise(images.images.to(*tuning.placement(model)) / 255), []
+    with tuning.eval_mode(model):
+        for layer in model.features:
+            x = layer(x)
+            if isinstance(layer, nn.ReLU):
+                means.append(x.mean((2, 3)))
+    return torch.cat(means, 1)
+
+
+def coverage(own: Tensor, other: Tensor) -> float:
+    """Less the mean distance from a target image's features to the nearest OOD image's."""
+    return -float(torch.cdist(own, other).amin(1).mean())
+
+
 def rank(
-    target: Dataset, sources: Mapping[str, Dataset], seed: int = 0, device: str = "auto"
+    target: Dataset,
+    sources: Mapping[str, Dataset],
+    seed: int = 0,
+    device: str = "auto",
+    method: str = "pgd",
 ) -> dict[str, float]:
-    """Each source's cosine with the held-out target images' gradient, best first."""
+    """Each source's score for training by `method`, best first."""
     target = as_target(target)
-    tested = recorded("scores").config("cifar10/baseline")
-    size = min(tested.train_size or 0, len(target.train) // 2)
-    config = tested.replace(train_size=size, seed=seed, device=device)
+    pick("method", method, SCORE_NAMES)
     fitted = {name: as_ood(source, target) for name, source in sources.items()}
 
     if len(fitted) < 2:
@@ -67,6 +88,28 @@ def rank(
             f"was tested with {SCORED}: add images, or leave that set out."
         )
 
+    sampled = {name: sample(images, count) for name, images in fitted.items()}
+    score = _by_alignment if method == "pgd" else _by_coverage
+    scores = score(target, sampled, seed=seed, device=device)
+    return dict(sorted(scores.items(), key=lambda item: -item[1]))
+
+
+def _by_coverage(
+    target: Dataset, sources: dict[str, ImageSet], **settings: Any
+) -> dict[str, float]:
+    config = Config(method="standard", steps=200, train_size=None, val_size=0, **settings)
+    announce(f"Training a baseline for {config.steps:,} steps.")
+    model = Run(config, target).train(progress=False).model
+    own = features(model, sample(target.train, SCORED))
+    return {name: coverage(own, features(model, images)) for name, images in sources.items()}
+
+
+def _by_alignment(
+    target: Dataset, sources: dict[str, ImageSet], **settings: Any
+) -> dict[str, float]:
+    tested = recorded("scores").config("cifar10/baseline")
+    size = min(tested.train_size or 0, len(target.train) // 2)
+    config = tested.replace(train_size=size, **settings)
     run, classes = Run(config, target), len(target.classes)
     _, held_out = split(config, target)
     assert held_out is not None
@@ -79,11 +122,7 @@ def rank(
     model = run.train().model
     _check_it_learned(run.validation["clean"][-1], held_out)
     wanted = gradient(model, held_out, classes)
-    scores = {
-        name: float(gradient(model, sample(images, count), classes) @ wanted)
-        for name, images in fitted.items()
-    }
-    return dict(sorted(scores.items(), key=lambda item: -item[1]))
+    return {name: float(gradient(model, it, classes) @ wanted) for name, it in sources.items()}
 
 
 def _check_it_learned(accuracy: float, held_out: ImageSet) -> None:
@@ -140,8 +179,31 @@ def by_baseline(record: Record, rows: Sequence[str]) -> list[float]:
     return [spearman(scores, measured).value for scores in each]
 
 
-def trust() -> list[str]:
-    """What the record says of a ranking by alignment, on the target that did not choose it."""
+def on_biased_targets(score: str) -> dict[str, Correlation]:
+    """For each biased target, between a source's mean score and OAT-S's mean gain with it."""
+    measured, scored, found = recorded("biased-sources"), recorded("biased-scores"), {}
+    for target in scored.rows:
+        rows = [name for name in measured.select(target).rows if measured.rows[name]["ood"]]
+        scores = [scored.mean(target, f"{score}/{row.partition('/')[2]}", "extras") for row in rows]
+        found[target] = spearman(scores, gains(measured, rows))
+    return found
+
+
+def trust(method: str = "pgd") -> list[str]:
+    """What the records say of a ranking, on targets that did not choose its score."""
+    correlations = [f"{it.value:.2f}" for it in on_biased_targets(SCORE_NAMES[method]).values()]
+    biased = (
+        f"On three biased samples of CIFAR-10, {SCORE_NAMES[method]} had Spearman correlations of "
+        f"{', '.join(correlations)} with OAT-S's gains, over seven sources."
+    )
+    order = "Only the order means anything. A high score does not show that a set will help."
+    blind = (
+        "A score does not see a set's size, nor whether it holds the target's classes. Confirm "
+        "your choice by training."
+    )
+    if method == "standard":
+        limit = "Their shortcuts were brightness and colour. No other kind has been tried."
+        return [order, f"{biased} {limit}", blind]
     record = recorded("scores")
     every, real = sources(record, REPORT_ON), sources(record, REPORT_ON, real=True)
 
@@ -155,7 +217,7 @@ def trust() -> list[str]:
 
     spans = [np.ptp(record.values(row, "alignment", "extras")) for row in every]
     return [
-        "Only the order means anything. A high score does not show that a set will help.",
+        order,
         correlated(real, "real sources"),
         correlated(every, "sources, with noise and blank images"),
         f"Over those baselines, a set's scores typically spanned {np.median(spans):.2f}, and at "
@@ -163,6 +225,7 @@ def trust() -> list[str]:
         f"The best and the worst source were only {100 * np.ptp(gains(record, every)):.1f} points "
         "of robust accuracy apart.",
         "That was OAT-A with a small network, on Imagenette at 32 px, and with the sources that "
-        "the score was chosen on. A score does not see a set's size, nor whether it holds the "
-        "target's classes. Confirm your choice by training.",
+        "the score was chosen on.",
+        f"{biased} For training with no attacker, use --method standard.",
+        blind,
     ]

@@ -144,7 +144,10 @@ class Dashboard:
         if self._strip and role == "run":
             self._strip.show(self.arms.readings[run])
         if self._slope:
-            self._slope.show(self.arms.readings[run], self._colour(role))
+            colour = self._colour(role)  # The theory's figures draw OAT's shortcut in orange.
+            self._slope.show(
+                self.arms.readings[run], style.NONROBUST if colour == style.OAT else colour
+            )
         latest = []
         for name, is_watched, dash in self._accuracies:
             steps, values = curves.accuracy(run, name, is_watched)

@@ -124,7 +124,7 @@ class Slope:
         name = cue if isinstance(cue, str) else getattr(cue, "__name__", "cue")
         kind = "test" if run.ood is None else "OOD"
         axes.set_title(f"Prediction on {kind} images", fontsize=min(font, 13))
-        axes.set_xlabel(style.literal(name.replace("<lambda>", "cue")), color=style.NONROBUST)
+        axes.set_xlabel(style.literal(name.replace("<lambda>", "cue")))
         axes.set_ylabel(style.literal(f"P({run.target.classes[groups.high_class][:12]})"))
         axes.update_datalim([(self.scores.min(), 0), (self.scores.max(), 1)])
         axes.autoscale_view()

@@ -9,7 +9,7 @@ import torch
 from scipy import stats
 
 import oatlab
-from oatlab.cli import main, score
+from oatlab.cli import main, score, train
 from oatlab.data import planted
 from oatlab.experiments import ranking
 from oatlab.training.config import training_attack
@@ -64,7 +64,8 @@ def test_json_ranks_each_set_once_and_best_first(short, monkeypatch, capsys):
         "noise": oatlab.load("noise"),
         "blank": oatlab.load("blank"),
     }
-    monkeypatch.setattr(score, "load", lambda name, size=None: sets[name])
+    for module in (score, train):
+        monkeypatch.setattr(module, "load", lambda name, size=None: sets[name])
     line = "score --target shapes --ood noise others --ood blank noise --json"
     assert main(line.split()) == 0
     printed = capsys.readouterr()
@@ -80,7 +81,8 @@ def test_what_would_spoil_a_ranking_is_said_beside_it(short, monkeypatch, capsys
     nine_in_ten = (torch.arange(400) % 10 == 0).long()
     alike = oatlab.ImageSet(torch.zeros(400, 3, 8, 8, dtype=torch.uint8), nine_in_ten)
     sets = {"alike": oatlab.Dataset(alike, alike), "few": oatlab.Dataset(tiny.ood(5))}
-    monkeypatch.setattr(score, "load", lambda name, size=None: sets[name])
+    for module in (score, train):
+        monkeypatch.setattr(module, "load", lambda name, size=None: sets[name])
     assert main(["score", "--target", "alike", "--ood", "few", "--json"]) == 0
     printed = capsys.readouterr()
     for said in ("two or more", "few has only 5 images", "only 200 held-out", "guessing"):
@@ -104,3 +106,17 @@ def test_a_mistake_is_named_before_anything_trains(mistake, monkeypatch, capsys)
     monkeypatch.setattr(score, "rank", None)
     assert main(f"score --target noise --ood blank {mistake}".split()) == 2
     assert mistake.split()[1] in capsys.readouterr().err
+
+
+def test_coverage_prefers_a_set_that_has_both_ends_of_the_shortcut(short):
+    images = tiny.images(200, seed=5)
+    dark, both = images.images[images.labels == 0], images.images[:50]
+    sets = {"dark": oatlab.ImageSet(dark), "both": oatlab.ImageSet(both)}
+    sets = {name: oatlab.Dataset(each) for name, each in sets.items()}
+    assert list(ranking.rank(tiny.target(), sets, method="standard")) == ["both", "dark"]
+
+
+def test_coverage_is_each_target_images_distance_to_its_nearest_neighbour():
+    own, other = (ranking.features(tiny.network(), it) for it in (tiny.images(9), tiny.ood(5)))
+    nearest = [min((mine - theirs).norm() for theirs in other) for mine in own]
+    assert ranking.coverage(own, other) == pytest.approx(-np.mean(nearest), rel=1e-4)
