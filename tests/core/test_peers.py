@@ -23,9 +23,7 @@ def assert_agreement(found, allowed):
 
 
 def test_one_of_our_robust_models(peers):
-    target = oatlab.load("cifar10")
-    run = oatlab.Run(oatlab.Config(steps=250, val_size=0), target, oatlab.load("svhn"))
-    model, images = run.train(progress=False).model.cpu().eval(), sample(target.test, 250)
+    model, images = oatlab.recorded_model("oat"), sample(oatlab.load("cifar10").test, 250)
     found = peers.outcomes(model, images, 20, 8 / 255)
     assert_agreement(found, allowed=3)
     autoattack = oatlab.evaluate(model, images[:30], ["aa"]).correct["aa"]

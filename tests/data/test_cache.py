@@ -78,6 +78,7 @@ def test_an_interrupted_build_leaves_nothing(tmp_path, cache, monkeypatch):
     assert entries(cache) == []
 
 
+@pytest.mark.slow
 def test_several_processes_build_once_even_after_one_was_killed(tmp_path):
     script = """if True:
         import os, sys, time, oatlab

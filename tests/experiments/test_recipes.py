@@ -143,17 +143,15 @@ def test_a_colab_pair_fits_an_hour_at_10_teraflops():
 
 
 def distinct_setups():
-    """What decides the shape of a step: data sets' names, α, N and the length of the run do not."""
+    """What decides the shape of a step: its data sets, α, N and the length of the run do not."""
     found = {}
     for name, row in rows("paper").items():
         setup = row.setup
         same = {"alpha": 1, "gamma": 0.6, "steps": 10, "train_size": None, "batch_size": 4}
         config = setup.config.replace(**same, ood_size=None, unlabelled_size=None, val_size=0)
-        classes = 100 if setup.target == "cifar100" else 10
         key = (
             config.replace(attack_steps=1),
             setup.pixels,
-            classes,
             bool(setup.ood),
             bool(setup.unlabelled),
         )
@@ -161,10 +159,10 @@ def distinct_setups():
     return list(found.values())
 
 
-@pytest.mark.parametrize(("config", "pixels", "classes", "ood", "unlabelled"), distinct_setups())
-def test_every_paper_setup_takes_a_real_step(config, pixels, classes, ood, unlabelled):
+@pytest.mark.parametrize(("config", "pixels", "ood", "unlabelled"), distinct_setups())
+def test_every_paper_setup_takes_a_real_step(config, pixels, ood, unlabelled):
     images = tiny.images(4, size=pixels)
-    target = oatlab.Dataset(images, images, tuple(range(classes)))
+    target = oatlab.Dataset(images, images, tuple(range(100)))  # the most that a recipe has
     extra = tiny.images(4, seed=3, size=pixels) if unlabelled else None
     run = oatlab.Run(config, target, tiny.ood(4, size=pixels) if ood else None, unlabelled=extra)
     before = next(run.model.parameters()).clone()

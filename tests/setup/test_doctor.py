@@ -16,6 +16,7 @@ def doctor(*python_flags, **environment):
     return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
 
 
+@pytest.mark.slow  # a process for each check
 def test_a_whole_install_is_ready_even_with_no_data(tmp_path):
     result = doctor(OATLAB_DATA=tmp_path, OATLAB_CACHE=tmp_path / "cache")
     assert result.returncode == 0, result.stdout + result.stderr

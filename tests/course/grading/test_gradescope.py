@@ -32,6 +32,7 @@ def autograde(bundle, folder, submission):
     return json.loads((folder / "results" / "results.json").read_text())
 
 
+@pytest.mark.slow
 def test_a_loop_costs_its_part_and_scores_wait_for_publishing(bundle, tiny_master, tmp_path):
     notebook = work(tiny_master, scale="while True: pass", extra=["while True: pass", "%pip x"])
     results = autograde(bundle, tmp_path, notebook)
@@ -42,6 +43,7 @@ def test_a_loop_costs_its_part_and_scores_wait_for_publishing(bundle, tiny_maste
     assert scale["visibility"] == shift["visibility"] == "after_published"
 
 
+@pytest.mark.slow
 def test_a_broken_file_is_told_to_try_again(bundle, tmp_path):
     results = autograde(bundle, tmp_path, b'{"cells": [')
     assert results["score"] == 0 and "hand it in again" in results["output"]

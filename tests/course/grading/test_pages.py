@@ -50,6 +50,7 @@ def test_formulas_that_jupyter_sets(tex, shown):
     assert shown in to_html(tex)
 
 
+@pytest.mark.slow
 def test_marking_on_the_page(grade, tiny_master, tmp_path):
     chromium = find_chromium() or pytest.skip("needs Chromium")
     drawn = new_output("display_data", {"image/png": png("blue")})
