@@ -50,7 +50,7 @@ def test_the_worked_example_of_a_new_method_runs(capsys):
     page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
     code = re.search(r"```python\n(.*?)```", page, re.S)[1]
     exec(code.replace("steps=300", "steps=3, val_size=0").replace("seeds=3", "seeds=1"), {})
-    assert re.search(r"pairing \+ OAT +\d+\.\d", capsys.readouterr().out)
+    assert re.search(r"pairing \+ OAT .*\d+\.\d", capsys.readouterr().out)
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -1,3 +1,7 @@
+import runpy
+import warnings
+from pathlib import Path
+
 import pytest
 
 
@@ -16,3 +20,17 @@ def data(tmp_path, monkeypatch):
     folder.mkdir()
     monkeypatch.setenv("OATLAB_DATA", str(folder))
     return folder
+
+
+@pytest.fixture
+def run_script(monkeypatch):
+    """Runs one of data_scripts/ in this process, which spares it the import of torch."""
+    folder = Path(__file__).parents[2] / "data_scripts"
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.setattr(warnings, "formatwarning", warnings.formatwarning)  # The scripts set it.
+
+    def run(name, *arguments):
+        monkeypatch.setattr("sys.argv", [name, *map(str, arguments)])
+        runpy.run_path(str(folder / name), run_name="__main__")
+
+    return run

@@ -194,12 +194,13 @@ def test_every_script_has_help(name):
     assert f"python data_scripts/{name}" in script(name, "--help").stdout
 
 
-def test_prepare_and_download_scripts(tmp_path, data):
+def test_prepare_and_download_scripts(tmp_path, data, run_script, capsys):
     source = zipped(tmp_path / "set.zip", numbered("a/0.png", "a/1.png", "b/2.png"))
-    assert script("prepare.py", source, "--size", 6, "--out", data / "visda17").returncode == 0
+    run_script("prepare.py", source, "--size", 6, "--out", data / "visda17")
     assert contents(oatlab.load(data / "visda17")) == [(0, "a"), (1, "a"), (2, "b")]
-    result = script("download.py", "visda17", "cifar1O")
-    assert (result.returncode, "Did you mean" in result.stderr) == (2, True)
+    with pytest.raises(SystemExit, match="2"):
+        run_script("download.py", "visda17", "cifar1O")
+    assert "Did you mean" in capsys.readouterr().err
 
 
 def test_a_path_from_the_home_folder_is_available(tmp_path, monkeypatch):

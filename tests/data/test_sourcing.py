@@ -1,7 +1,4 @@
 import io
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -105,13 +102,12 @@ def test_mistakes_are_refused_before_any_training(tmp_path, monkeypatch):
         sourcing.source(TARGET, TARGET, 5)
 
 
-def test_the_script_writes_the_catalogues_80m_ti_cifar10(data):
+def test_the_script_writes_the_catalogues_80m_ti_cifar10(data, run_script):
     images = ImageSet(F.interpolate(TARGET.train.images, size=32), TARGET.train.labels)
     np.savez(data / "cifar10.npz", x=images.images, y=images.labels)
     (data / "80m-ti.bin").write_bytes(pixels(40, side=32, seed=8).tobytes())
-    script = Path(__file__).parents[2] / "data_scripts/source_ood.py"
     flags = ["--target", "cifar10", "--pool", "80m-ti", "--keep", "25", "--steps", "2"]
-    subprocess.run([sys.executable, script, *flags], check=True, capture_output=True)
+    run_script("source_ood.py", *flags)
     assert len(oatlab.load("80m-ti-cifar10").train) == 25
     with Image.open(data / "80m-ti-cifar10/contact-sheet.png") as sheet:
         assert np.asarray(sheet.convert("L")).std() > 10
