@@ -83,8 +83,8 @@ def walk(path: Path, skip: Path | None = None) -> Iterator[Member]:
     file = Member(_tidy(path.name), info.st_size, info.st_mtime, _opener(str(path)), str(path))
     with file.open() as opened:
         head = opened.read(262)
-    # The pixels of a raw file can begin with any bytes at all.
-    if not is_archive(head) or path.suffix == ".bin":
+    # The pixels of a raw file can begin with any bytes at all, and MNIST's .gz holds no tar.
+    if not is_archive(head) or path.name.endswith((".bin", "-ubyte.gz")):
         yield file
     else:
         with reporting_damage(path):

@@ -1,6 +1,7 @@
 """`load`: from a catalogue name, a path or a torchvision data set to a Dataset."""
 
 import os
+from collections import Counter
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
@@ -9,12 +10,13 @@ from typing import Any
 import torch
 
 from oatlab.data import planted, readers
-from oatlab.data.cache import cached, stamp
+from oatlab.data.cache import LABELS_VERSION, cached, stamp
 from oatlab.data.catalogue import CATALOGUE, find, suggestion
 from oatlab.data.fitting import MAX_SIZE, Options, fit
 from oatlab.data.folders import data_folder, download_folder
 from oatlab.data.generated import GENERATORS
 from oatlab.data.readers import torch_datasets
+from oatlab.data.readers.labels import spelling
 from oatlab.data.sets import Dataset, ImageSet
 from oatlab.data.store import MANIFEST, Draft, map_array, open_set
 from oatlab.messages import UserError, announce, join_names, warn
@@ -49,7 +51,18 @@ def load(source: "str | os.PathLike[str] | Any", size: int | None = None) -> Dat
     if dataset.skipped:
         reasons = join_names(dataset.skipped, separator="; ")
         warn(f"{title}: skipped {len(dataset.skipped):,}. {reasons}")
+    _warn_of_two_spellings(title, dataset.classes)
     return dataset
+
+
+def _warn_of_two_spellings(title: str, classes: tuple[str, ...]) -> None:
+    """They are not merged, because a/ and A/ are two classes in a set of letters."""
+    spellings = Counter(map(spelling, set(classes)))
+    if alike := [repr(name) for name in classes if spellings[spelling(name)] > 1]:
+        warn(
+            f"{title}: the classes {join_names(alike)} differ only in case or spacing, and count "
+            "as separate classes. If they are the same, spell them one way."
+        )
 
 
 def _load_entry(name: str, size: int | None) -> tuple[Dataset, list[str]]:
@@ -89,14 +102,14 @@ def _load_own(source: "str | os.PathLike[str]", size: int | None) -> tuple[Datas
             f"{os.fspath(source)!r} is not a catalogue name, and there is no such file or folder "
             f"(the current folder is {Path.cwd()}). {suggestion(os.fspath(source))}"
         )
-    if path.is_file() and path.suffix.lower() in (".csv", ".tsv", ".txt"):
-        dataset, notes = _load_path(path.parent, Options(size, table=path.name))
+    if path.is_file() and path.suffix.lower() in (".csv", ".tsv", ".txt", ".jsonl"):
+        dataset, notes = _load_path(path.parent, Options(size, table=path.name), own=True)
     else:
-        dataset, notes = _load_path(path, Options(size))
+        dataset, notes = _load_path(path, Options(size), own=True)
     return replace(dataset, name=str(path)), notes
 
 
-def _load_path(path: Path, options: Options) -> tuple[Dataset, list[str]]:
+def _load_path(path: Path, options: Options, own: bool = False) -> tuple[Dataset, list[str]]:
     if (path / MANIFEST).exists():
         dataset, notes = open_set(path)
         return _resized(dataset, options.size), notes
@@ -113,7 +126,8 @@ def _load_path(path: Path, options: Options) -> tuple[Dataset, list[str]]:
             raise UserError(f"Cannot load {path}. {error}") from None
 
     try:
-        return cached((str(path.resolve()), options), stamp(path), build)
+        state = stamp(path, LABELS_VERSION if own else "")
+        return cached((str(path.resolve()), options), state, build)
     except OSError as error:
         raise UserError(f"Cannot load {path}. {error}") from None
 

@@ -10,6 +10,7 @@ import os
 import shutil
 import uuid
 import warnings
+import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -23,6 +24,7 @@ from oatlab.messages import UserError
 
 FORMAT = 1
 MANIFEST = "oatlab-set.json"
+_LARGEST_CHECKED = 2**30  # bytes; a checksum of a larger file would delay every load
 _HEADER = 128  # bytes; fixed, so that the count can be filled in after the last image
 
 
@@ -31,7 +33,7 @@ class ImageFile:
 
     def __init__(self, file: BinaryIO, shape: tuple[int, ...]) -> None:
         self.file, self.shape = file, tuple(map(int, shape))
-        self.labels: np.ndarray | None = None  # of every row, also those that are never written
+        self.labels: np.ndarray | None = None  # of every row; -1 leaves the row out
         self.count = 0
         self._written = bytearray()  # 1 for each row that holds an image
         self._row_bytes = math.prod(self.shape)
@@ -47,6 +49,7 @@ class ImageFile:
     def finish(self) -> None:
         written = np.array(self._written, bool)
         if self.labels is not None:
+            written &= self.labels[: self.count] >= 0
             self.labels = self.labels[: self.count][written]
         if not written.all():
             self._close_gaps(written)
@@ -57,9 +60,10 @@ class ImageFile:
         self.file.truncate(_HEADER + self.count * self._row_bytes)
         self.file.flush()
         os.fsync(self.file.fileno())
+        self.file.close()  # Windows sets the file's time only now
 
     def _close_gaps(self, written: np.ndarray) -> None:
-        """Move images up into the rows of those that turned out to be unreadable."""
+        """Move images up into the rows of those that were unreadable or have no label."""
         self.count = 0
         for part in chunks(len(written), self.shape):
             self.file.seek(_HEADER + part.start * self._row_bytes)
@@ -115,6 +119,11 @@ class Draft:
             "classes": list(self.classes),
             "skipped": self.skipped,
             "notes": self.notes,
+            "checksums": {
+                path.name: {"crc32": _crc32(path), "modified": path.stat().st_mtime_ns}
+                for path in sorted(self.folder.glob("*.npy"))
+                if path.stat().st_size <= _LARGEST_CHECKED
+            },
         }
         write_text(self.folder / MANIFEST, json.dumps(manifest, indent=1))
 
@@ -148,6 +157,7 @@ def open_set(folder: Path) -> tuple[Dataset, list[str]]:
         manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
         if manifest["format"] != FORMAT:
             raise ValueError(f"it has format {manifest['format']}, and this oatlab reads {FORMAT}")
+        _verify(folder, manifest.get("checksums", {}))  # the first release wrote none
         train, test = (_open_split(folder, name, manifest) for name in ("train", "test"))
         assert train is not None
         skipped = tuple(manifest["skipped"])
@@ -171,6 +181,23 @@ def map_array(path: Path, shape: tuple[int, ...] | None = None) -> torch.Tensor:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", message=".*not writ(e)?able")
             return mapped("r")
+
+
+def _verify(folder: Path, checksums: dict[str, Any]) -> None:
+    """Check the labels always, and the images if their file has been copied or written to since."""
+    for name, recorded in checksums.items():
+        path = folder / name
+        touched = path.stat().st_mtime_ns != recorded["modified"]
+        if (touched or "labels" in name) and _crc32(path) != recorded["crc32"]:
+            raise ValueError(f"{name} is damaged: its checksum is wrong")
+
+
+def _crc32(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            checksum = zlib.crc32(block, checksum)
+    return checksum
 
 
 def _open_split(folder: Path, name: str, manifest: dict[str, Any]) -> ImageSet | None:

@@ -1,4 +1,6 @@
+import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -8,6 +10,7 @@ import pytest
 import oatlab
 from data.samples import contents, encoded, flat, folder, numbered, zipped
 from oatlab import UserError
+from oatlab.cli import main
 from oatlab.data import cache as cache_module
 from oatlab.data import readers, store
 from oatlab.data.readers import decoding
@@ -127,3 +130,47 @@ def test_a_saved_set_opens_in_place_and_a_newer_format_is_refused(tmp_path, read
     (tmp_path / "saved" / store.MANIFEST).write_text('{"format": 2}', encoding="utf-8")
     with pytest.raises(UserError, match="format 2"):
         oatlab.load(tmp_path / "saved")
+
+
+def zero_the_end(file, keep_time=False):
+    before = file.stat()
+    file.write_bytes(file.read_bytes()[:-16] + bytes(16))
+    os.utime(file, ns=(1, before.st_mtime_ns if keep_time else 1))
+
+
+@pytest.mark.parametrize("name", ["train.npy", "train-labels.npy"])
+def test_zero_bytes_are_found_by_a_checksum(tmp_path, cache, name):
+    path = folder(tmp_path / "set", FILES)
+    expected = oatlab.load(path).train.fingerprint
+    store.save(oatlab.load(path), tmp_path / "saved")
+    for place in (entries(cache)[0], tmp_path / "saved"):
+        zero_the_end(place / name, keep_time="labels" in name)
+    assert oatlab.load(path).train.fingerprint == expected
+    with pytest.raises(UserError, match=f"{name} is damaged"):
+        oatlab.load(tmp_path / "saved")
+
+
+def test_a_copy_of_a_prepared_set_and_an_entry_without_checksums_open(tmp_path, cache, reads):
+    path = folder(tmp_path / "set", FILES)
+    expected = contents(oatlab.load(path))
+    shutil.copytree(entries(cache)[0], tmp_path / "copy", copy_function=shutil.copyfile)
+    manifest = entries(cache)[0] / store.MANIFEST
+    fields = json.loads(manifest.read_bytes())
+    del fields["checksums"]
+    manifest.write_text(json.dumps(fields), encoding="utf-8")
+    assert contents(oatlab.load(path)) == contents(oatlab.load(tmp_path / "copy")) == expected
+    assert len(reads) == 1
+
+
+def test_a_new_way_to_read_labels_spares_plain_folders(tmp_path, reads, monkeypatch):
+    plain, listed = folder(tmp_path / "a", FILES), folder(tmp_path / "b", FILES | {"x.csv": ""})
+    for version in ("", "new"):
+        monkeypatch.setattr("oatlab.data.loading.LABELS_VERSION", version)
+        oatlab.load(plain), oatlab.load(listed)
+    assert [path for path, *_ in reads] == [plain, listed, listed]
+
+
+def test_a_huge_size_is_refused_before_anything_is_written(cache, capsys):
+    assert main(["data", "describe", "planted", "--size", "2048"]) == 2
+    assert "up to 1024" in capsys.readouterr().err
+    assert entries(cache) == []

@@ -1,7 +1,9 @@
+import json
+
 import pytest
 
 import oatlab
-from data.samples import contents, folder, numbered, zipped
+from data.samples import contents, flat, folder, numbered, zipped
 from oatlab import UserError
 
 IMAGES = numbered("images/001.png", "images/002.png", "images/003.png")
@@ -103,3 +105,99 @@ def test_an_ambiguous_table_is_refused_with_its_line(tmp_path, table, cause):
 def test_a_name_that_two_images_have_is_refused(tmp_path):
     with pytest.raises(UserError, match=r"could be a/1\.png, b/1\.png"):
         load(tmp_path, "file,label\n1.png,cat", numbered("a/1.png", "b/1.png", "b/2.png"))
+
+
+IN_FOLDERS = numbered(*(f"{name}/{n}.png" for name in ("cat", "dog") for n in range(3)))
+FLAT = numbered(*(f"images/{n}.png" for n in range(6)))
+BY_FOLDER = [(n, "cat" if n < 3 else "dog") for n in range(6)]
+CLASS_LISTS = [
+    ("classes.csv", "id,class\n0,cat\n1,dog"),
+    ("classes.csv", "0,cat\n1,dog"),
+    ("label_map.csv", "label,name,images\n0,cat,3\n1,dog,3"),
+    ("labels.txt", "cat\ndog\n"),
+    ("labels.txt", "0 cat\n1 dog\n"),
+    ("labels.txt", "polar bear\nsea lion\n"),
+]
+
+
+@pytest.mark.parametrize(("name", "text"), CLASS_LISTS)
+def test_a_list_of_classes_is_not_a_list_of_images(tmp_path, name, text):
+    assert contents(load(tmp_path / "folders", text, IN_FOLDERS, name)) == BY_FOLDER
+    table = "id,label\n" + "".join(f"{n},{label}\n" for n, label in BY_FOLDER)
+    assert contents(load(tmp_path / "flat", text, FLAT | {"train.csv": table}, name)) == BY_FOLDER
+
+
+@pytest.mark.parametrize(
+    ("heading", "train", "test"),
+    [("is_valid", "False", "True"), ("Is Test", "0", "1"), ("is_train", "WAHR", "FALSCH")],
+)
+@pytest.mark.parametrize("labels", ["in the table", "by folder", "both"])
+def test_a_column_of_true_and_false_gives_the_split(tmp_path, heading, train, test, labels):
+    images = FLAT if labels == "in the table" else IN_FOLDERS
+    rows = [["path", heading, "label"]]
+    rows += [[path, train if n % 3 else test, BY_FOLDER[n][1]] for n, path in enumerate(images)]
+    table = "\n".join(",".join(row[:2] if labels == "by folder" else row) for row in rows)
+    loaded = load(tmp_path, table, images)
+    assert contents(loaded, "test") == BY_FOLDER[::3]
+    assert contents(loaded) == BY_FOLDER[1:3] + BY_FOLDER[4:]
+
+
+def test_a_split_flag_that_is_neither_true_nor_false_is_named(tmp_path):
+    with pytest.raises(UserError, match="line 3: the split 'maybe' is not true or false"):
+        load(tmp_path, "file,label,is_valid\n001.png,a,no\n002.png,b,maybe")
+
+
+def jsonl(**labels):
+    return "\n".join(json.dumps({"file_name": f"{k}.png", **v}) for k, v in labels.items())
+
+
+IN_SPLITS = numbered("train/a.png", "train/b.png", "val/c.png")
+OTHER_LAYOUTS = {
+    "Hugging Face": IN_SPLITS
+    | {
+        "train/metadata.jsonl": jsonl(a={"label": "cat", "box": [1]}, b={"label": "dog"}),
+        "val/metadata.jsonl": jsonl(c={"text": "a, b", "label": "dog"}),
+    },
+    "Roboflow": IN_SPLITS
+    | {
+        "train/_classes.csv": "filename, cat, dog\na.png, 1, 0\nb.png, 0, 1\n",
+        "val/_classes.csv": "filename, cat, dog\nc.png, 0, 1\n",
+    },
+    "Caffe": numbered("images/a.png", "images/b.png", "images/c.png")
+    | {"train.txt": "images/a.png cat\nimages/b.png dog\n", "val.txt": "images/c.png dog\n"},
+    "Caffe with folders": numbered("cat/a.png", "dog/b.png", "dog/c.png")
+    | {"train.txt": "cat/a.png 0\ndog/b.png 1\n", "val.txt": "dog/c.png 1\n"},
+    "Tiny ImageNet": numbered(
+        "train/cat/images/a.png", "train/dog/images/b.png", "val/images/c.png"
+    )
+    | {"val/val_annotations.txt": "c.png\tdog\t0\t3\t7\t7\n", "test/images/d.png": flat(3)},
+}
+
+
+@pytest.mark.parametrize("layout", OTHER_LAYOUTS)
+def test_widely_used_layouts(tmp_path, layout):
+    loaded = oatlab.load(folder(tmp_path, OTHER_LAYOUTS[layout]))
+    assert (contents(loaded), contents(loaded, "test")) == ([(0, "cat"), (1, "dog")], [(2, "dog")])
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("metadata.jsonl", jsonl(**{"001": {"text": "A cat."}, "002": {"text": "A dog."}})),
+        ("metadata.csv", "file_name,caption\n001.png,A cat.\n002.png,A dog."),
+        ("test.txt", "001 1 1 4\n002 2 1 5"),
+        ("_annotations.coco.json", "{}"),
+    ],
+)
+def test_a_file_without_labels_leaves_the_set_unlabelled_and_is_named(tmp_path, capsys, name, text):
+    assert contents(load(tmp_path, text, name=name)) == [0, 1, 2]
+    assert name in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [(jsonl(**{"001": {"label": ["a", "b"]}}), "list of labels"), ('{"file_name": "0', "line 1")],
+)
+def test_a_bad_jsonl_file_is_named(tmp_path, text, cause):
+    with pytest.raises(UserError, match=cause):
+        load(tmp_path, text, name="metadata.jsonl")

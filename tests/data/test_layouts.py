@@ -112,7 +112,7 @@ def test_a_loose_image_is_named_and_left_out(tmp_path):
 @pytest.mark.parametrize(
     ("names", "cause"),
     [
-        (["train/a/1.png", "train/b/1.png", "test/B/1.png"], "training images lack: B"),
+        (["train/a/1.png", "train/b/1.png", "test/c/1.png"], "training images lack: c"),
         (["1.png", "2.png", "3.png", "cat/4.png"], "class is unclear"),
         (["train/a/1.png", "train/b/1.png", "extra/2.png"], "a split or a class"),
         (["train/a/1.png", "training/a/1.png", "test/a/1.png"], "the same split"),

@@ -11,13 +11,14 @@ import numpy as np
 
 from oatlab.archives import is_archive, reporting_damage
 from oatlab.data.fitting import Options
-from oatlab.data.readers import arrays, cifar, image_files, parquet
+from oatlab.data.readers import arrays, cifar, image_files, mnist, parquet, pixel_tables
 from oatlab.data.readers.source import Source
 from oatlab.data.store import Draft
 from oatlab.files import is_web_page
 from oatlab.messages import UserError, join_names
 
-READERS = (cifar, parquet, arrays)  # the first that recognises a file reads the source
+# The first that recognises a file reads the source.
+READERS = (cifar, mnist, parquet, arrays, pixel_tables)
 _PREVIEWS = 2  # so few images beside a data file are illustrations, not the data
 
 
@@ -40,7 +41,7 @@ def _read(source: Source, draft: Draft) -> None:
         if names := source.matching(reader.recognises):
             return reader.read(source, names, draft)
     archives = source.matching(
-        lambda name, head: is_archive(head) and not image_files.is_spreadsheet(name)
+        lambda name, head: is_archive(head) and not name.lower().endswith(image_files.SPREADSHEETS)
     )
     if len(archives) == 1 and source.path.is_dir():
         return _read(Source(source.path / archives[0], source.options, source.scratch), draft)
@@ -58,7 +59,7 @@ def _why_no_images(source: Source, archives: list[str]) -> str:
         return f"It holds no images, but other archives ({join_names(archives)}). Load one of them."
     return (
         f"No images were found in {join_names(source.others)}. oatlab reads image files in a "
-        "folder, zip or tar, and .npy, .npz, .mat, Parquet and CIFAR files."
+        "folder, zip or tar, and .npy, .npz, .mat, Parquet, CIFAR and MNIST files."
     )
 
 

@@ -14,7 +14,7 @@ import torch
 from oatlab.archives import ExpansionLimit
 from oatlab.data.fitting import Options, resize
 from oatlab.data.readers.decoding import choose_size
-from oatlab.data.readers.labels import choose_splits, encode, split_in
+from oatlab.data.readers.labels import as_text, choose_splits, encode, split_in
 from oatlab.data.readers.pickles import load_arrays
 from oatlab.data.readers.source import Source
 from oatlab.data.sets import chunks
@@ -67,7 +67,7 @@ def read(source: Source, names: list[str], draft: Draft) -> None:
         )
     if not class_names and _is_svhn(found, labels):
         labels, class_names = {split: y % 10 for split, y in labels.items()}, list("0123456789")
-    write(images, labels, class_names, source.options, draft)
+    write(images, labels, class_names or source.options.classes, source.options, draft)
 
 
 def write(
@@ -78,10 +78,14 @@ def write(
     draft: Draft,
 ) -> None:
     """Fill the draft from arrays, by split ("train", "val", "test"). A split may lack labels."""
-    chosen = choose_splits({split: split in labels for split in images}, draft.notes)
-    splits = {new: channels_first(images[old], labels.get(old)) for new, old in chosen.items()}
-    labels = {new: labels[old] for new, old in chosen.items() if old in labels}
-    draft.classes, indices = encode(labels, class_names)
+    shaped = {split: channels_first(array, labels.get(split)) for split, array in images.items()}
+    texts = as_text({split: values.tolist() for split, values in labels.items()}, class_names)
+    chosen = choose_splits({split: split in texts for split in images}, draft.notes)
+    splits = {new: shaped[old] for new, old in chosen.items()}
+    texts = {new: texts[old] for new, old in chosen.items() if old in texts}
+    draft.classes, indices = encode(texts, class_names, draft.notes)
+    for split, values in indices.items():
+        draft.skipped += [f"{split} image {row}: no label" for row in np.flatnonzero(values < 0)]
     white = white_level(splits.values())
     sizes: Counter[tuple[int, int]] = Counter()
     for array in splits.values():
@@ -180,8 +184,8 @@ def _only(what: str, keys: list[str]) -> str:
 def _one_row(name: str, labels: np.ndarray) -> np.ndarray:
     if labels.ndim == 1 or 1 in labels.shape:
         return labels.ravel()
-    if np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all():
-        return labels.argmax(1)
+    if np.isin(labels, (0, 1)).all() and (labels.sum(1) <= 1).all():
+        return np.where(labels.any(1), labels.argmax(1), -1)
     raise UserError(f"{name} has shape {labels.shape} and is not one-hot. Give one class an image.")
 
 

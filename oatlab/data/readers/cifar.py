@@ -29,7 +29,8 @@ def read(source: Source, names: list[str], draft: Draft) -> None:
                 raise UserError(f"There are two files named {name}. Load the folder of one.")
             batches[name] = _binary(member) if name.endswith(".bin") else _python(member)
         elif name in ("batches.meta.txt", "fine_label_names.txt"):
-            classes = decode(member.read(), name, draft.notes).split()
+            lines = decode(member.read(), name, draft.notes).splitlines()
+            classes = [line.strip() for line in lines if line.strip()]
         elif name in ("batches.meta", "meta"):
             with member.open() as file:
                 meta = load_arrays(file, member.name)

@@ -8,11 +8,14 @@ from PIL import Image
 
 from oatlab.data.readers import decoding
 from oatlab.data.readers.label_tables import from_tables
-from oatlab.data.readers.labels import check_known, choose_splits, class_order
+from oatlab.data.readers.labels import choose_splits, class_order, training_class
 from oatlab.data.readers.layout import Layout, from_folders, nested_copies
 from oatlab.data.readers.source import Source, walk
 from oatlab.data.store import Draft
 from oatlab.messages import UserError, join_names, progress
+
+SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
+_MAY_HOLD_LABELS = (*SPREADSHEETS, ".json", ".xml", ".mat", ".parquet")
 
 
 def read(source: Source, draft: Draft) -> None:
@@ -22,8 +25,12 @@ def read(source: Source, draft: Draft) -> None:
     labelled = {split: "" not in by_class for split, by_class in layout.splits.items()}
     chosen = choose_splits(labelled, draft.notes)
     splits = {split: layout.splits[original] for split, original in chosen.items()}
-    draft.classes = class_order(filter(None, splits["train"]))
-    check_known(filter(None, splits.get("test", ())), draft.classes)
+    draft.classes = layout.classes or class_order(filter(None, splits["train"]))
+    if labelled.get(chosen.get("test", "")):
+        test: dict[str, list[str]] = {}
+        for name, files in splits["test"].items():
+            test.setdefault(training_class(name, draft.classes), []).extend(files)
+        splits["test"] = test
     size = decoding.choose_size(source.options.size, source.sizes, draft.notes)
     squash = source.options.squash
     write(source.path, splits, draft, size, lambda _, image: decoding.scaled(image, size, squash))
@@ -71,10 +78,6 @@ def write(
     draft.skipped.sort()
 
 
-def is_spreadsheet(name: str) -> bool:
-    return name.lower().endswith((".xlsx", ".xls", ".ods", ".numbers"))
-
-
 def _layout(source: Source) -> Layout:
     images, options = source.images, source.options
     if options.within:
@@ -92,25 +95,25 @@ def _layout(source: Source) -> Layout:
 
 
 def _from_tables_or_folders(source: Source, tables: dict[str, bytes], names: list[str]) -> Layout:
+    chosen = source.options.table
     try:
         by_folder = from_folders(names)
     except UserError:
         # Folders that make no sense as classes do not matter if a table gives the labels.
-        if by_table := from_tables(tables, names, has_classes=False):
+        if by_table := from_tables(tables, names, Layout(), bool(chosen)):
             return by_table
         raise
-    has_classes = "" not in next(iter(by_folder.splits.values()))
-    if by_table := from_tables(tables, names, has_classes):
-        if has_classes:
-            note = f"The labels are those of {join_names(tables)}, not the folders' names."
-            by_table.notes.append(note)
+    if by_table := from_tables(tables, names, by_folder, bool(chosen)):
         return by_table
-    if table := source.options.table:
-        raise UserError(f"{table} needs a column of file names, and one called `label`.")
-    unused = [*tables, *filter(is_spreadsheet, source.others)]
-    if unused and source.options.labels and not has_classes:
+    if chosen:
+        raise UserError(f"{chosen} needs a column of file names, and one called `label`.")
+    others = [name for name in source.others if name.lower().endswith(_MAY_HOLD_LABELS)]
+    unused = [*tables, *others]
+    if unused and source.options.labels and "" in next(iter(by_folder.splits.values())):
         by_folder.notes.append(
             f"No labels were read from {join_names(unused)}. Labels come from a CSV file with the "
             "columns `file` and `label`."
         )
+    elif tables:
+        by_folder.notes.append(f"The labels are the folders' names, not from {join_names(tables)}.")
     return by_folder

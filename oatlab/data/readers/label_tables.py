@@ -1,18 +1,23 @@
-"""Labels from CSV files beside the images: a column of file names, and a column of classes."""
+"""Labels from tables beside the images: a column of file names, and a column of classes."""
 
+import json
 import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from oatlab.cells import CsvRow, plain, read_rows
+from oatlab.cells import CsvRow, plain, read_rows, visible
 from oatlab.data.readers.decoding import EXTENSIONS
 from oatlab.data.readers.labels import (
     SPLIT_COLUMNS,
+    SPLIT_FLAGS,
+    as_text,
     label_columns,
+    numbered_classes,
+    spelling,
     split_in,
-    split_named,
+    split_of_cell,
     split_of_path,
 )
 from oatlab.data.readers.layout import Layout
@@ -20,14 +25,19 @@ from oatlab.files import decode
 from oatlab.messages import UserError, join_names
 
 _FILE_HEADING = re.compile(r"file|path|image|img|photo|picture|name|id$")
+_NOT_LABELS = {"text", "caption", "prompt", "description", "url"}  # as the only other column
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "-", "--", "–", "—", "?", "\\n"}
 _NUMBER = re.compile(r"(-?\d+)(?:[.,](\d+))?")
 _GROUPED = re.compile(r"(?<=\d)[\s'’](?=\d{3}\b)")  # the gap in 1 000
 _EXAMPLE = "A table of labels has the columns `file` and `label`, and perhaps `split`."
 
 
+class _NotLabels(Exception):
+    """A table that does not label these images. A message means that it looked as if it should."""
+
+
 class _Annotation(NamedTuple):
-    label: str
+    label: str | None  # None from a table that gives only the split
     split: str
     where: str
 
@@ -36,7 +46,7 @@ class _ImageIndex:
     """Finds an image by its path, its name, or its name without the extension, in any case."""
 
     def __init__(self, images: Collection[str]) -> None:
-        self._paths = set(images)
+        self.paths = set(images)
         self._by_name: dict[str, list[str]] = defaultdict(list)
         for image in images:
             name = posixpath.basename(image).casefold()
@@ -51,7 +61,7 @@ class _ImageIndex:
     def find(self, cell: str, folder: str, split: str | None) -> list[str]:
         """The best matches for a cell of a table in `folder`. More than one is an ambiguity."""
         path = posixpath.normpath(cell.replace("\\", "/"))
-        if (beside := posixpath.join(folder, path)) in self._paths:
+        if (beside := posixpath.join(folder, path)) in self.paths:
             return [beside]
 
         def rank(image: str) -> tuple[bool, int, bool, bool]:
@@ -69,88 +79,239 @@ class _ImageIndex:
 
 
 def from_tables(
-    tables: dict[str, bytes], images: Collection[str], has_classes: bool
+    tables: dict[str, bytes], images: Collection[str], by_folder: Layout, chosen: bool
 ) -> Layout | None:
     """The layout that the tables give, or None if none of them labels these images.
 
-    With `has_classes`, the folders give classes too, and a table must be plainly one of labels.
+    Where the folders give classes too, a table must be plainly one of labels or splits. `chosen`
+    says that the user named the table.
     """
     if not tables:
         return None
-    layout, index = Layout(), _ImageIndex(images)
+    in_folder = {
+        image: label
+        for by_class in by_folder.splits.values()
+        for label, names in by_class.items()
+        for image in names
+        if label
+    }
+    layout, index, folders = Layout(), _ImageIndex(images), set(in_folder.values())
     annotations: dict[str, _Annotation] = {}
+    unused: dict[str, str] = {}  # name -> what is wrong with it, if anything
     for name in sorted(tables):
         if "submission" in name.lower():  # Kaggle's example answers
             continue
-        text = decode(tables[name], name, layout.notes)
-        rows, _ = read_rows(text, name, lambda cell: bool(index.candidates(cell)), ",;\t| ")
-        for image, given in _read_table(name, rows, index, has_classes, layout):
-            if (first := annotations.setdefault(image, given))[:2] != given[:2]:
-                raise UserError(
-                    f"{image} is {first.label!r} ({first.split}) in {first.where}, but "
-                    f"{given.label!r} ({given.split}) in {given.where}. Keep one of the two rows."
-                )
+        try:
+            table = _Table(name, _rows(name, tables[name], index, layout), index, folders, chosen)
+        except _NotLabels as reason:
+            unused[name] = str(reason)
+            continue
+        for image, given in table.annotations(layout.skipped):
+            annotations[image] = _merge(image, annotations.get(image, given), given)
     if not annotations:
+        if complaint := next(filter(None, unused.values()), None):
+            raise UserError(complaint)
         return None
-    classes = _class_names(annotations.values())
-    labelled = {given.split for given in annotations.values() if given.label in classes} | {"train"}
-    for image in images:
-        label, split, where = annotations.get(image, ("", split_of_path(image) or "train", ""))
-        if label in classes or split not in labelled:
-            by_class = layout.splits.setdefault(split, {})
-            by_class.setdefault(classes.get(label, ""), []).append(image)
-        else:
-            reason = f"no label in {where}" if where else f"not in {join_names(sorted(tables))}"
-            layout.skipped.append(f"{image}: {reason}")
-    if not classes:
-        raise UserError(f"Every label in {join_names(sorted(tables))} is blank.")
+    if unused:
+        layout.notes.append(f"No labels were read from {join_names(unused)}.")
+    used = join_names(sorted(tables.keys() - unused.keys()))
+    _sort_images(images, annotations, in_folder, used, layout)
     return layout
 
 
-def _read_table(
-    name: str, rows: list[CsvRow], index: _ImageIndex, has_classes: bool, layout: Layout
-) -> Iterator[tuple[str, _Annotation]]:
-    table_split = split_in(name)
-    required = "label" in posixpath.basename(name).lower() and not has_classes
-    file, header, body = _file_column(name, rows, index)
-    if file is None:
-        if required or (not has_classes and any(label_columns(row.cells) for row in rows[:10])):
-            raise UserError(f"No row of {name} names an image that is here. {_EXAMPLE}")
-        return
-    others = [at for at in range(max(len(row.cells) for row in body)) if at != file]
-    others = [at for at in others if any(row.cell(at) for row in body)]
-    split = next((at for at in others if _is_split(at, header, body)), None)
-    others = [at for at in others if at != split]
-    labels = [at for at in label_columns(header.cells) if at != file]
-    if not labels and not has_classes:
-        labels = [at for at in others if header.cell(at) or not any(header.cells)]
-    if not labels and (has_classes or not required):
-        return
-    if len(labels) != 1:
-        columns = join_names((header.cell(at) or f"column {at + 1}" for at in labels), 12)
-        raise UserError(
-            f"It is unclear which column of {name} holds the labels ({columns or 'it has no other'}"
-            "). Call exactly one `label`, or move the file away to use the images unlabelled."
-        )
-    _check_cells(name, header, body, index, file, labels[0])
+def _rows(name: str, data: bytes, index: _ImageIndex, layout: Layout) -> list[CsvRow]:
+    text = decode(data, name, layout.notes)
+    if not name.lower().endswith(".jsonl"):
+        return read_rows(text, name, lambda cell: bool(index.candidates(cell)), ",;\t| ")[0]
+    records: dict[int, dict] = {}
+    for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
+        try:
+            if line := visible(line):
+                records[number] = dict(json.loads(line))
+        except (ValueError, TypeError):
+            raise UserError(f"{name}, line {number} is not a JSON object. Mend it.") from None
+    keys = list(dict.fromkeys(key for record in records.values() for key in record))
+    rows = [CsvRow(0, list(map(str, keys)))]
+    for number, record in records.items():
+        values = [record.get(key) for key in keys]
+        if any(isinstance(values[at], list | dict) for at in label_columns(rows[0].cells)):
+            raise _NotLabels(f"{name}, line {number} has a list of labels. Give one an image.")
+        cells = [visible(str(v)) if isinstance(v, str | int | float) else "" for v in values]
+        rows.append(CsvRow(number, cells))
+    return rows
 
-    for row in body:
-        cell, where = row.cell(file), f"{name}, line {row.line}"
-        if row.cells == header.cells:  # two tables, one pasted under the other
-            continue
-        own = None if split is None else split_named(row.cell(split))
-        found = index.find(cell, posixpath.dirname(name), own or table_split)
-        if len(found) > 1:
-            raise UserError(f"{where}: {cell} could be {join_names(found)}. Write its folder too.")
-        if not found and not row.cell(labels[0]):
-            continue  # a remark below the table
-        if not found:
-            layout.skipped.append(f"{where}: there is no image {cell!r}")
-        elif split is not None and not own:
-            raise UserError(f"{where}: the split {row.cell(split)!r} is not train, val or test.")
+
+class _Table:
+    """A table of images, with the columns that hold their names, labels and splits."""
+
+    def __init__(
+        self, name: str, rows: list[CsvRow], index: _ImageIndex, folders: set[str], chosen: bool
+    ) -> None:
+        self.name, self.index, self.folders = name, index, folders
+        self.required = "label" in posixpath.basename(name).lower() and not folders
+        file, self.header, self.body = _file_column(name, rows, index)
+        if file is None:
+            headed = not folders and any(label_columns(row.cells) for row in rows[:10])
+            complaint = f"No row of {name} names an image that is here. {_EXAMPLE}"
+            raise _NotLabels(complaint if self.required or headed else "")
+        self.file = file
+        # Bare numbers or words may match images' names by chance.
+        self.has_paths = any("/" in c or c.lower().endswith(EXTENSIONS) for c in self._column(file))
+        width = max(len(row.cells) for row in self.body)
+        others = [at for at in range(width) if at != file and any(self._column(at))]
+        if not chosen and self._lists_classes(others):
+            raise _NotLabels
+        self.split = next(filter(self._is_split, others), None)
+        self.label = self._label_column([at for at in others if at != self.split])
+        gives_split = self.split is not None or (self.has_paths and split_in(name))
+        if self.label is None and not (folders and gives_split):
+            raise _NotLabels
+
+    def annotations(self, skipped: list[str]) -> Iterator[tuple[str, _Annotation]]:
+        for row in self.body:
+            if row.cells == self.header.cells:  # two tables, one pasted under the other
+                continue
+            cell, where = row.cell(self.file), f"{self.name}, line {row.line}"
+            label = None if self.label is None else row.cell(self.label)
+            if label is not None:
+                self._check_cells(row, label)
+            own = None if self.split is None else self._split(row, self.split)
+            split = own or split_in(self.name)
+            found = self.index.find(cell, posixpath.dirname(self.name), split)
+            if len(found) > 1:
+                options = join_names(found)
+                raise UserError(f"{where}: {cell} could be {options}. Write its folder too.")
+            if not found:
+                if label:  # otherwise it is a remark below the table
+                    skipped.append(f"{where}: there is no image {cell!r}")
+                continue
+            if self.split is not None and not own:
+                flag = plain(self.header.cell(self.split)) in SPLIT_FLAGS
+                expected = "true or false" if flag else "train, val or test"
+                raise UserError(f"{where}: the split {row.cell(self.split)!r} is not {expected}.")
+            yield found[0], _Annotation(label, split or split_of_path(found[0]) or "train", where)
+
+    def _column(self, at: int) -> list[str]:
+        return [row.cell(at) for row in self.body if row.cells != self.header.cells]
+
+    def _split(self, row: CsvRow, at: int) -> str | None:
+        return split_of_cell(self.header.cell(at), row.cell(at))
+
+    def _is_split(self, at: int) -> bool:
+        if at in label_columns(self.header.cells):
+            return False
+        named = [self._split(row, at) for row in self.body]
+        heading = plain(self.header.cell(at))
+        return all(named) or heading in SPLIT_FLAGS or (heading in SPLIT_COLUMNS and any(named))
+
+    def _lists_classes(self, others: list[int]) -> bool:
+        """Whether it has a row a class, such as `0,cat`, where 0 only seems to name 0.png."""
+        count, images = len(self.body), len(self.index.paths)
+        if split_in(self.name) or not 1 < count < images:
+            return False
+        columns = [sorted(map(spelling, self._column(at))) for at in others]
+        if sorted(map(spelling, self.folders)) in columns:
+            return True
+        labels = [self._column(at) for at in label_columns(self.header.cells) or others]
+        distinct = any(len(set(cells)) == len(cells) for cells in labels)
+        return distinct and 2 * count <= images and not self.has_paths
+
+    def _label_column(self, others: list[int]) -> int | None:
+        header = self.header
+        found = [at for at in label_columns(header.cells) if at != self.file]
+        if not found and self.folders:
+            # Tiny ImageNet's val_annotations.txt has no headings, but the names of the folders.
+            names = {name for name in self.folders if not name.isdecimal()}
+            found = [at for at in others if not header.cells and set(self._column(at)) <= names][:1]
+        elif not found:
+            found = [at for at in others if header.cell(at) or not any(header.cells)]
+            found = [at for at in found if plain(header.cell(at)) not in _NOT_LABELS]
+            if len(found) > 1 and any(header.cells) and self._is_one_hot(found):
+                return self._add_label_column(found)
+        if len(found) == 1 or not (found or self.required):
+            return found[0] if found else None
+        columns = join_names((header.cell(at) or f"column {at + 1}" for at in found), 12)
+        complaint = (
+            f"It is unclear which column of {self.name} holds the labels ("
+            f"{columns or 'it has no other'}). Call exactly one `label`, or move the file away to "
+            "use the images unlabelled."
+        )
+        if self.required or self.name.lower().endswith((".csv", ".tsv")):
+            raise UserError(complaint)
+        return None
+
+    def _is_one_hot(self, columns: list[int]) -> bool:
+        """Whether there is a column of 0 and 1 for each class, as Roboflow and ISIC write."""
+        rows = [[_as_number(row.cell(at)) for at in columns] for row in self.body]
+        return all(set(row) <= {"0", "1"} and row.count("1") <= 1 for row in rows)
+
+    def _add_label_column(self, one_hot: list[int]) -> int:
+        for row in self.body:
+            hot = [self.header.cell(at) for at in one_hot if _as_number(row.cell(at)) == "1"]
+            row.cells[one_hot[0]] = hot[0] if hot else ""
+        return one_hot[0]
+
+    def _check_cells(self, row: CsvRow, label: str) -> None:
+        """Refuse a row whose cells have slipped out from under their headings."""
+        width = max((at + 1 for at, cell in enumerate(self.header.cells) if cell), default=None)
+        if "\n" in label or "\n" in row.cell(self.file):
+            raise UserError(f"{self.name}, line {row.line}: a quotation mark is not closed.")
+        if width and any(row.cells[width:]) and self.index.candidates(row.cell(self.file)):
+            raise UserError(
+                f"{self.name}, line {row.line} has more cells than there are headings: "
+                f"{join_names(row.cells, 12)}. Put quotation marks round a label with a comma."
+            )
+
+
+def _merge(image: str, first: _Annotation, second: _Annotation) -> _Annotation:
+    """Two rows about one image. One that has a label counts for more than one that has none."""
+    if (first.label is None) != (second.label is None):
+        labelled, other = (second, first) if first.label is None else (first, second)
+        return labelled._replace(split=other.split) if labelled.split == "train" else labelled
+    if (first.label, first.split) != (second.label, second.split):
+        raise UserError(
+            f"{image} is {first.label or ''!r} ({first.split}) in {first.where}, but "
+            f"{second.label or ''!r} ({second.split}) in {second.where}. Keep one of the two rows."
+        )
+    return first
+
+
+def _sort_images(
+    images: Collection[str],
+    annotations: dict[str, _Annotation],
+    in_folder: dict[str, str],
+    tables: str,
+    layout: Layout,
+) -> None:
+    """Put each image into its split and class of the layout, or among the skipped."""
+    given = [annotation for annotation in annotations.values() if annotation.label is not None]
+    folders = set(in_folder.values())
+    if folders and all(a.label in folders or a.label in _MISSING for a in given):
+        classes = {name: name for name in folders}
+        # The folders label the splits that no table does, such as Tiny ImageNet's train/.
+        covered = {annotation.split for annotation in given}
+    else:
+        classes, covered = _class_names(given, layout), {"train", "val", "test"}
+    if not classes:
+        layout.notes.append(f"Every label in {tables} is blank or -1, so the set is unlabelled.")
+    rows = {}
+    for image in images:
+        row = annotations.get(image) or _Annotation(None, split_of_path(image) or "train", "")
+        if row.label is None and row.split not in covered:
+            row = row._replace(label=in_folder.get(image))
+        rows[image] = row
+    labelled = {row.split for row in rows.values() if row.label in classes}
+    if classes:
+        labelled.add("train")
+    for image, (label, split, where) in rows.items():
+        if label in classes or split not in labelled:
+            by_class = layout.splits.setdefault(split, {})
+            by_class.setdefault(classes.get(label or "", ""), []).append(image)
         else:
-            own = own or table_split or split_of_path(found[0]) or "train"
-            yield found[0], _Annotation(row.cell(labels[0]), own, where)
+            reason = f"no label in {where}" if where else f"not in {tables}"
+            layout.skipped.append(f"{image}: {reason}")
+    if any(row.label and row.label != in_folder.get(i, row.label) for i, row in rows.items()):
+        layout.notes.append(f"The labels are those of {tables}, not the folders' names.")
 
 
 def _file_column(
@@ -173,7 +334,7 @@ def _file_column(
     header = next((row for row in above[::-1] if label_columns(row.cells)), None)
     header = header or (above[-1] if above else CsvRow(0, []))
 
-    # CsvRow numbers and numeric labels also look like the names of 0.png, 1.png, ...
+    # Row numbers and numeric labels also look like the names of 0.png, 1.png, ...
     def evidence(at: int) -> tuple[bool, bool, bool, int]:
         typed = any(cell.lower().endswith(EXTENSIONS) for cell in named[at])
         heading = _FILE_HEADING.search(plain(header.cell(at)))
@@ -186,31 +347,11 @@ def _file_column(
     return (None if best[0] in label_columns(header.cells) else best[0]), header, body
 
 
-def _is_split(column: int, header: CsvRow, body: list[CsvRow]) -> bool:
-    if column in label_columns(header.cells):
-        return False
-    named = [split_named(row.cell(column)) for row in body]
-    return all(named) or (plain(header.cell(column)) in SPLIT_COLUMNS and any(named))
-
-
-def _check_cells(
-    name: str, header: CsvRow, body: list[CsvRow], index: _ImageIndex, file: int, label: int
-) -> None:
-    """Refuse rows whose cells have slipped out from under their headings."""
-    width = max((at + 1 for at, cell in enumerate(header.cells) if cell), default=None)
-    for row in body:
-        if "\n" in row.cell(label) or "\n" in row.cell(file):
-            raise UserError(f"{name}, line {row.line}: a quotation mark is not closed.")
-        if width and any(row.cells[width:]) and index.candidates(row.cell(file)):
-            raise UserError(
-                f"{name}, line {row.line} has more cells than there are headings: "
-                f"{join_names(row.cells, 12)}. Put quotation marks round a label with a comma."
-            )
-
-
-def _class_names(annotations: Collection[_Annotation]) -> dict[str, str]:
+def _class_names(annotations: Collection[_Annotation], layout: Layout) -> dict[str, str]:
     """Each label as it is written -> its class. Two spellings of one word are an error."""
-    places = {a.label: a.where for a in annotations if a.label.casefold() not in _MISSING}
+    places = {
+        a.label: a.where for a in annotations if a.label and a.label.casefold() not in _MISSING
+    }
     numbers = {
         label: match for label in places if (match := _NUMBER.fullmatch(_GROUPED.sub("", label)))
     }
@@ -218,18 +359,20 @@ def _class_names(annotations: Collection[_Annotation]) -> dict[str, str]:
         for label, match in numbers.items():
             if int(match[2] or 0) or len(match[2] or "") == 3:  # 1,000 is one or a thousand
                 raise UserError(f"{places[label]}: {label} is not a class name or a whole number.")
-        return {label: str(int(match[1])) for label, match in numbers.items()}
+        values = as_text({"all": [int(match[1]) for match in numbers.values()]}).get("all", [])
+        classes = {label: value for label, value in zip(numbers, values, strict=False) if value}
+        layout.classes = numbered_classes(classes.values(), layout.notes) if classes else []
+        return classes
     spellings: dict[str, str] = {}
     for label, where in places.items():
         if label.startswith("#") and label.endswith(("!", "?")):
             raise UserError(f"{where}: {label} is a spreadsheet's error, not a label.")
-        key = re.sub(r"[\s_]+", " ", label.casefold())
-        if (first := spellings.setdefault(key, label)) != label:
+        if (first := spellings.setdefault(spelling(label), label)) != label:
             raise UserError(
                 f"{first!r} ({places[first]}) and {label!r} ({where}) differ only in case or "
                 "spacing. Spell each class one way."
             )
-    return {label: label for label in places}
+    return {label: label for label in places if label != "-1"}
 
 
 def _shared_folders(one: str, other: str) -> int:

@@ -1,5 +1,6 @@
 """From labels and splits as a file names them to classes, indices, "train" and "test"."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -16,6 +17,15 @@ LABEL_COLUMNS = (
     ("category", "target", "classid", "labelid", "y"),
 )
 SPLIT_COLUMNS = ("split", "set", "subset", "partition", "dataset", "usage")
+# A column of true and false, such as fastai's is_valid -> the split of each of the two.
+SPLIT_FLAGS = {
+    **dict.fromkeys(("isvalid", "isval", "isvalidation"), ("val", "train")),
+    **dict.fromkeys(("istrain", "istraining", "istrainingimage"), ("train", "test")),
+    "istest": ("test", "train"),
+}
+_TRUE = {"true", "t", "yes", "y", "1", "1.0", "wahr", "vrai", "verdadero"}
+_FALSE = {"false", "f", "no", "n", "0", "0.0", "falsch", "faux", "falso"}
+_LARGEST_INDEX = 999  # a few larger labels are ids, such as years or product codes
 _SPLIT = re.compile(
     r"(?:.*[_\- ])?(?:(?P<train>train(?:ing)?)|(?P<test>test(?:ing)?)"
     r"|(?P<val>val|valid|validation|dev|eval))(?:[_\- ]?(?:set|data|images|\d+))?",
@@ -26,6 +36,13 @@ _SPLIT = re.compile(
 def split_named(name: str) -> str | None:
     match = _SPLIT.fullmatch(name.strip())
     return match.lastgroup if match else None
+
+
+def split_of_cell(heading: str, cell: str) -> str | None:
+    """The split that a cell names, by a word or by true or false under a heading like is_valid."""
+    if (flag := SPLIT_FLAGS.get(plain(heading))) and cell.lower() in _TRUE | _FALSE:
+        return flag[0] if cell.lower() in _TRUE else flag[1]
+    return split_named(cell)
 
 
 def split_in(name: str) -> str | None:
@@ -64,48 +81,88 @@ def choose_splits(labelled: dict[str, bool], notes: list[str]) -> dict[str, str]
     return chosen
 
 
-def check_known(test_classes: Iterable[str], classes: list[str]) -> None:
-    if unknown := sorted(set(test_classes) - set(classes)):
+def spelling(name: str) -> str:
+    """What is left of a class name without its case and spacing."""
+    return re.sub(r"[\s_]+", " ", name.casefold()).strip()
+
+
+def training_class(name: str, classes: Sequence[str]) -> str:
+    """The class of a test image, which may be spelt in another case than in training."""
+    if name in classes:
+        return name
+    if len(found := [known for known in classes if spelling(known) == spelling(name)]) != 1:
         raise UserError(
-            f"The test images have classes that the training images lack: {join_names(unknown)}. "
-            f"The training classes are: {join_names(classes) or 'none'}. Rename or remove the rest."
+            f"The test images have a class that the training images lack: {name}. The training "
+            f"classes are: {join_names(classes) or 'none'}. Rename or remove it."
         )
+    return found[0]
 
 
 def label_columns(headings: Sequence[str]) -> list[int]:
-    """The positions of the headings with the best claim to be the labels."""
+    """The positions of the headings that are most likely to be the labels."""
     for names in LABEL_COLUMNS:
         if found := [place for place, heading in enumerate(headings) if plain(heading) in names]:
             return found
     return []
 
 
+def as_text(labels: dict[str, Any], class_names: Sequence[str] = ()) -> dict[str, list[str]]:
+    """Each split's labels as text, with "" for none. A split that has none at all is left out."""
+    texts = {split: list(map(_as_text, values)) for split, values in labels.items()}
+    # -1 marks an unlabelled image, as in STL-10, unless the two classes are -1 and +1.
+    if class_names or set().union(*texts.values()) - {""} != {"-1", "1"}:
+        texts = {split: ["" if y == "-1" else y for y in ys] for split, ys in texts.items()}
+    return {split: values for split, values in texts.items() if any(values)}
+
+
+def numbered_classes(labels: Iterable[str], notes: list[str], from_zero: bool = False) -> list[str]:
+    """The classes of whole-number labels, which keep their values where they can be indices.
+
+    Otherwise a model would be scored against other numbers than it was trained on. Unless they are
+    known to count `from_zero`, labels 1 to K count from 1, as in MATLAB.
+    """
+    numbers = sorted(set(map(int, labels)))
+    from_one = not from_zero and numbers[0] == 1 and numbers[-1] == len(numbers)
+    ids = numbers[-1] > _LARGEST_INDEX and numbers[-1] >= 2 * len(numbers)
+    if numbers[0] < 0 or from_one or ids:
+        listed = join_names(map(str, numbers))
+        notes.append(f"The labels {listed} are renumbered from 0; `classes` keeps their numbers.")
+        return list(map(str, numbers))
+    if absent := sorted(set(range(numbers[-1])) - set(numbers)):
+        listed = join_names(map(str, absent))
+        notes.append(f"No image has the label {listed}. The others keep their numbers.")
+    return list(map(str, range(numbers[-1] + 1)))
+
+
 def encode(
-    labels: dict[str, np.ndarray], names: Sequence[str] = ()
+    labels: dict[str, list[str]], names: Sequence[str], notes: list[str], from_zero: bool = False
 ) -> tuple[list[str], dict[str, np.ndarray]]:
-    """The classes, and each split's indices into them. Numbers index `names`, if there are any."""
+    """The classes, and each split's indices into them, with -1 for no label.
+
+    `labels` come from `as_text`. Numbers index `names`, if there are any.
+    """
     if "train" not in labels:
         return [], {}
-    try:
-        uniques = {split: np.unique(y, return_inverse=True) for split, y in labels.items()}
-    except TypeError:
-        raise UserError("The labels must be all numbers or all text, with none missing.") from None
-    words = {split: list(map(_as_text, values.tolist())) for split, (values, _) in uniques.items()}
-    if names and all(word.isdecimal() for part in words.values() for word in part):
-        classes, index = list(names), {str(number): number for number in range(len(names))}
-        if beyond := {word for part in words.values() for word in part} - set(index):
+    found = set().union(*labels.values()) - {""}
+    if not all(re.fullmatch(r"0|-?[1-9][0-9]*", label) for label in found):
+        classes = class_order(filter(None, labels["train"]))
+        index = {label: classes.index(training_class(label, classes)) for label in sorted(found)}
+    elif names:
+        classes, index = list(names), {label: int(label) for label in found}
+        if beyond := [label for label in found if not 0 <= index[label] < len(names)]:
             raise UserError(f"There is a label {max(beyond)}, but only {len(names)} class names.")
     else:
-        classes = class_order(words["train"])
+        classes = numbered_classes(found, notes, from_zero)
         index = {name: number for number, name in enumerate(classes)}
-        check_known(words.get("test", ()), classes)
     return classes, {
-        split: np.array([index[word] for word in words[split]], np.int64)[inverse]
-        for split, (_, inverse) in uniques.items()
+        split: np.array([index.get(label, -1) for label in values], np.int64)
+        for split, values in labels.items()
     }
 
 
 def _as_text(label: Any) -> str:
+    if label is None or (isinstance(label, float) and math.isnan(label)):
+        return ""
     if isinstance(label, bytes):
         return label.decode("utf-8", "replace").strip()
     if isinstance(label, str):

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
-from oatlab.data.readers.labels import split_named
+from oatlab.data.readers.labels import spelling, split_named
 from oatlab.messages import UserError, join_names
 
 _WRAPPER = re.compile(r"im(age|g)s?|data|unknown|unlabell?ed", re.IGNORECASE)
@@ -19,6 +19,7 @@ class Layout:
     """For each of "train", "val" and "test" that exists, its images by class ("" for none)."""
 
     splits: dict[str, dict[str, list[str]]] = field(default_factory=dict)
+    classes: list[str] = field(default_factory=list)  # if not the training split's, in order
     skipped: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -84,7 +85,7 @@ def _unwrap(tree: Tree, layout: Layout, classes: Collection[str] = ()) -> Tree:
         ((name, below),) = children.items()
         # In a test split the one folder may be a class: a known one, or a misspelt one.
         wrapper = split_named(name) or _WRAPPER.fullmatch(name) or () not in below
-        if name in classes or (any(classes) and not wrapper):
+        if spelling(name) in map(spelling, classes) or (any(classes) and not wrapper):
             return tree
         tree = below
 

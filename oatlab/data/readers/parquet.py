@@ -8,19 +8,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from oatlab.archives import ExpansionLimit
 from oatlab.cells import plain
 from oatlab.data.fitting import Options
 from oatlab.data.readers import decoding
 from oatlab.data.readers.labels import (
     SPLIT_COLUMNS,
+    SPLIT_FLAGS,
+    as_text,
     choose_splits,
     encode,
     label_columns,
     split_in,
-    split_named,
+    split_of_cell,
 )
 from oatlab.data.readers.source import Source
 from oatlab.data.store import Draft
@@ -63,14 +63,12 @@ class _Shard:
                 f"called `label`. Its columns are: {join_names(schema.names, 12)}."
             )
         self.column = images[0]
-        self.labels = _column(file, labels[0]) if labels else [None] * metadata.num_rows
+        self.labels: list[Any] = _column(file, labels[0]) if labels else [None] * metadata.num_rows
         self.classes = _class_names(schema, labels[0]) if labels else []
-        if self.classes:  # Hugging Face writes -1 for a label that is withheld
-            self.labels = [None if label == -1 else label for label in self.labels]
         self.splits: list[Any] = [split_in(name) or "train"] * metadata.num_rows
         for column in schema.names:
-            if plain(column) in SPLIT_COLUMNS:
-                named = [split_named(str(value)) for value in _column(file, column)]
+            if plain(column) in (*SPLIT_COLUMNS, *SPLIT_FLAGS):
+                named = [split_of_cell(column, str(value)) for value in _column(file, column)]
                 self.splits = named if all(named) else self.splits
 
     def images(self) -> Iterator[bytes]:
@@ -87,10 +85,13 @@ def _column(file: Any, name: str) -> list[Any]:
 
 
 def _write(shards: list[_Shard], options: Options, draft: Draft) -> None:
+    class_names = max((shard.classes for shard in shards), key=len) or options.classes
+    texts = as_text({shard.name: shard.labels for shard in shards}, class_names)
     labelled: dict[str, bool] = {}
     for shard in shards:
+        shard.labels = texts.get(shard.name) or [""] * len(shard.splits)
         for split, label in zip(shard.splits, shard.labels, strict=True):
-            labelled[split] = labelled.get(split, False) or label is not None
+            labelled[split] = labelled.get(split, False) or bool(label)
     if not labelled or len({tuple(shard.classes) for shard in shards if shard.classes}) > 1:
         raise UserError("The Parquet files are empty, or belong to different data sets.")
     used = {source: split for split, source in choose_splits(labelled, draft.notes).items()}
@@ -103,7 +104,7 @@ def _write(shards: list[_Shard], options: Options, draft: Draft) -> None:
         for shard in shards:
             for row, data in enumerate(shard.images()):
                 if shard.splits[row] in used:
-                    lacking = labelled[shard.splits[row]] and shard.labels[row] is None
+                    lacking = labelled[shard.splits[row]] and not shard.labels[row]
                     yield (shard, row), "no label" if lacking else data
 
     labels: dict[str, list[Any]] = {}
@@ -115,10 +116,9 @@ def _write(shards: list[_Shard], options: Options, draft: Draft) -> None:
             draft.skipped.append(f"{shard.name}, row {row}: {pixels}")
             continue
         draft.append(used[shard.splits[row]], pixels)
-        if shard.labels[row] is not None:
+        if shard.labels[row]:
             labels.setdefault(used[shard.splits[row]], []).append(shard.labels[row])
-    arrays = {split: np.fromiter(values, object) for split, values in labels.items()}
-    draft.classes, indices = encode(arrays, max((shard.classes for shard in shards), key=len))
+    draft.classes, indices = encode(labels, class_names, draft.notes)
     for split, values in indices.items():
         draft.splits[split].labels = values
 

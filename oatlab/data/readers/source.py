@@ -1,6 +1,7 @@
 """The first pass over a source: which files are images, of what sizes, and what the rest are."""
 
 import contextlib
+import posixpath
 import shutil
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -11,6 +12,7 @@ from oatlab.archives import MAX_FILE_BYTES, Member
 from oatlab.data.fitting import Options
 from oatlab.data.folders import cache_folder
 from oatlab.data.readers.decoding import EXTENSIONS, image_size, pixel_limit
+from oatlab.data.readers.labels import split_named
 from oatlab.messages import progress
 
 _HEAD = 4096  # bytes; enough for most images' headers
@@ -48,7 +50,8 @@ class Source:
     def _add(self, member: Member) -> None:
         name = member.name
         if _is_table(name, self.options):
-            self.tables[name], self.others[name] = member.read(), b""
+            self.tables[name] = member.read()
+            self.others[name] = self.tables[name][:512]
             return
         named_as_image = name.lower().endswith(EXTENSIONS)
         head, size = (b"", None) if named_as_image and self.options.size else _sniff(member)
@@ -74,7 +77,12 @@ def walk(path: Path) -> Iterator[Member]:
 def _is_table(name: str, options: Options) -> bool:
     if options.table:
         return name == options.table
-    return options.labels and name.lower().endswith((".csv", ".tsv", "labels.txt"))
+    stem, suffix = posixpath.splitext(posixpath.basename(name).lower())
+    if suffix == ".txt":  # most are not tables: a README, or one image's caption or boxes
+        return options.labels and bool(
+            stem.endswith(("labels", "annotations")) or split_named(stem)
+        )
+    return options.labels and suffix in (".csv", ".tsv", ".jsonl")
 
 
 def _sniff(member: Member) -> tuple[bytes, tuple[int, int] | None]:

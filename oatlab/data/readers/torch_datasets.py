@@ -1,16 +1,19 @@
 """A torchvision data set, or any other that can be indexed for (image, label) pairs."""
 
 import copy
+import math
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import psutil
 import torch
 from PIL import Image
 from torch.utils.data import ConcatDataset, Subset
 
 from oatlab.data.readers import arrays, decoding
-from oatlab.data.readers.labels import encode
+from oatlab.data.readers.labels import as_text, encode, label_columns
 from oatlab.data.sets import Dataset, ImageSet
 from oatlab.messages import UserError, progress
 
@@ -31,7 +34,13 @@ def read(source: Any, size: int | None) -> tuple[Dataset, list[str]]:
     if not size and set(sizes) != {shape}:
         notes.append(f"Scaled and cropped to {shape[1]}×{shape[0]}. Give a size to choose another.")
 
-    pixels, labels = np.empty((count, 3, *shape), np.uint8), list[Any]()
+    if (needed := 3 * count * math.prod(shape)) > psutil.virtual_memory().total:
+        raise UserError(
+            f"{count:,} images of {shape[1]}×{shape[0]} take {needed / 1e9:,.1f} GB, which is more "
+            "than this computer's memory. Choose a smaller size, or load their files by path."
+        )
+    pixels = np.empty((count, 3, *shape), np.uint8)
+    labels: dict[int, Any] = {}  # of the items that could be read
     for index in progress("Reading", count, range(count)):
         if isinstance(item := _item(source, index), str):
             skipped.append(f"item {index}: {item}")
@@ -39,12 +48,17 @@ def read(source: Any, size: int | None) -> tuple[Dataset, list[str]]:
         if isinstance(item[0], np.ndarray) and arrays.white_level([item[0]]) > white:
             raise UserError(f"Item {index} has another range of pixel values than the rest.")
         pixels[len(labels)] = decoding.scaled(_rgb(item[0], white), shape)[0]
-        labels.append(item[1])
-    given = {"train": np.fromiter(labels, object)} if labels[0] is not None else {}
+        labels[index] = item[1]
     while isinstance(source, Subset | ConcatDataset):
         source = source.dataset if isinstance(source, Subset) else source.datasets[0]
-    classes, indices = encode(given, list(map(str, getattr(source, "classes", ()))))
-    train = ImageSet(pixels[: len(labels)], indices.get("train"))
+    names = list(map(str, getattr(source, "classes", ())))
+    texts = as_text({"train": list(labels.values())}, names)
+    classes, indices = encode(texts, names, notes, from_zero=True)
+    train = ImageSet(pixels[: len(labels)])
+    if classes:
+        known = indices["train"] >= 0
+        skipped += [f"item {index}: no label" for index in np.array([*labels])[~known]]
+        train = ImageSet((train if known.all() else train[known]).images, indices["train"][known])
     name = f"{type(source).__name__} object"
     return Dataset(train, None, tuple(classes), name, tuple(skipped)), notes
 
@@ -65,6 +79,8 @@ def _item(source: Any, index: int) -> tuple[Image.Image | np.ndarray, Any] | str
     """An RGB image or a 1×C×H×W array, with its label; or why there is none."""
     try:
         item = source[index]
+        if isinstance(item, Mapping):  # as Hugging Face's data sets give them
+            item = _from_mapping(item)
         image, label, *_ = (*item, None) if isinstance(item, tuple | list) else (item, None)
         if isinstance(label, torch.Tensor | np.ndarray | np.generic):
             label = label.squeeze().tolist()
@@ -76,6 +92,15 @@ def _item(source: Any, index: int) -> tuple[Image.Image | np.ndarray, Any] | str
     if not isinstance(pixels, np.ndarray):
         raise UserError(f"Each item must be an image or (image, label), not {type(item).__name__}.")
     return arrays.channels_first(pixels[None]), label
+
+
+def _from_mapping(item: Mapping) -> tuple[Any, Any]:
+    keys = list(item)
+    images = [key for key in keys if key in ("image", "img", "pixel_values")]
+    labels = [item[keys[at]] for at in label_columns(list(map(str, keys)))]
+    if not images:
+        raise UserError(f"An item that is a dict needs the key `image`, and has {keys}.")
+    return item[images[0]], labels[0] if labels else None
 
 
 def _rgb(image: Image.Image | np.ndarray, white: float) -> Image.Image:
