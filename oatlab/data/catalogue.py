@@ -58,6 +58,8 @@ CIFAR100 = _names("""
     train trout tulip turtle wardrobe whale willow_tree wolf woman worm
 """)
 
+_HUB = "https://huggingface.co/datasets"
+_UNASKED_ON_COLAB = 2000  # MB; a larger download could fill a student's Drive
 _NOT_DATA = (".md5", ".sha256", ".txt", ".md", ".part", ".crdownload", ".download", ".tmp")
 _UNSTATED = "no licence stated; cite the report"
 _RESEARCH = "non-commercial research and education"
@@ -235,8 +237,13 @@ def _single(megabytes: int, url: str, checksum: str, save_as: str = "") -> Downl
     return Download(megabytes, ((Remote(url, checksum, save_as),),))
 
 
+def _with_copy(megabytes: int, original: Remote, copy: Remote) -> Download:
+    """The publisher's file comes first, because only its checksum is known."""
+    return Download(megabytes, ((original,), (copy,)))
+
+
 def _cifar(name: str, folder: str, train: str, test: str, official: str) -> Download:
-    hub = f"https://huggingface.co/datasets/uoft-cs/cifar{name}/resolve/{folder}"
+    hub = f"{_HUB}/uoft-cs/cifar{name}/resolve/{folder}"
     parquet = (
         Remote(f"{hub}/train-00000-of-00001.parquet", train),
         Remote(f"{hub}/test-00000-of-00001.parquet", test),
@@ -266,18 +273,34 @@ DOWNLOADS = {
         "98776c529bb146a9c791229df74a5cf076be9b43d82dbbd334b6a7788d73dc68",
         "03b5dce01913d631647c71ecec9e9cb8",
     ),
-    "svhn": _single(
+    "svhn": _with_copy(
         180,
-        "http://ufldl.stanford.edu/housenumbers/train_32x32.mat",
-        "e26dedcc434d2e4c54c9b2d4a06d8373",
-        "svhn.mat",
+        Remote(
+            "http://ufldl.stanford.edu/housenumbers/train_32x32.mat",
+            "e26dedcc434d2e4c54c9b2d4a06d8373",
+            "svhn.mat",
+        ),
+        Remote(
+            f"{_HUB}/ufldl-stanford/svhn/resolve/main/cropped_digits/train-00000-of-00001.parquet",
+            "",
+            "svhn.parquet",
+        ),
     ),
     "imagenette": _IMAGENETTE,
     "imagenette-160": _IMAGENETTE,
     "imagewoof": _IMAGEWOOF,
     "imagewoof-160": _IMAGEWOOF,
-    "tiny-imagenet": _single(
-        250, "http://cs231n.stanford.edu/tiny-imagenet-200.zip", "90528d7ca1a48142e341f4ef8d21d0de"
+    "tiny-imagenet": _with_copy(
+        250,
+        Remote(
+            "http://cs231n.stanford.edu/tiny-imagenet-200.zip", "90528d7ca1a48142e341f4ef8d21d0de"
+        ),
+        Remote(
+            f"{_HUB}/zh-plus/tiny-imagenet/resolve/main/data/"
+            "train-00000-of-00001-1359597a978bc4fa.parquet",
+            "",
+            "tiny-imagenet.parquet",
+        ),
     ),
     "places365": _single(
         500,
@@ -287,7 +310,9 @@ DOWNLOADS = {
     ),
     "visda17": _single(8000, "http://csr.bu.edu/ftp/visda17/clf/train.tar", "", "visda17.tar"),
     "random-300k": _single(
-        920, "https://people.eecs.berkeley.edu/~hendrycks/300K_random_images.npy", ""
+        920,
+        "https://people.eecs.berkeley.edu/~hendrycks/300K_random_images.npy",
+        "64ca64357de98351f28454274a112dc3",
     ),
 }
 
@@ -317,19 +342,34 @@ def availability(name: str) -> Availability:
         raise UserError(f"{name!r} is not in the catalogue. {suggestion(name)}")
     if CATALOGUE[name].generated:
         return Availability(True, False, "It is generated when it is loaded.")
-    how, offline = instructions(name), os.environ.get("OATLAB_OFFLINE", "0") not in ("", "0")
-    if name in DOWNLOADS and offline:
+    how, downloadable = instructions(name), False
+    if name in DOWNLOADS and is_offline():
         how = f"OATLAB_OFFLINE is set, so it is not downloaded. {how}"
+    elif name in DOWNLOADS and _is_too_large_for_colab(name):
+        how = (
+            "It is too large to download on Colab without your asking. If there is room, run "
+            f"`!oatlab data download {name}`. {how}"
+        )
     elif name in DOWNLOADS:
         how = f"`oatlab data download {name}` fetches it, and so does loading it. {how}"
-    return Availability(find(name) is not None, name in DOWNLOADS and not offline, how)
+        downloadable = True
+    return Availability(find(name) is not None, downloadable, how)
+
+
+def is_offline() -> bool:
+    return os.environ.get("OATLAB_OFFLINE", "0") not in ("", "0")
+
+
+def _is_too_large_for_colab(name: str) -> bool:
+    return "COLAB_RELEASE_TAG" in os.environ and DOWNLOADS[name].megabytes > _UNASKED_ON_COLAB
 
 
 def instructions(name: str) -> str:
     """How to get an entry by hand."""
     if name not in DOWNLOADS:
         return CATALOGUE[name].how.format(place=output_folder() / name)
-    remote, megabytes = DOWNLOADS[name].sources[-1][0], DOWNLOADS[name].megabytes
+    megabytes, sources = DOWNLOADS[name]
+    remote = min(sources, key=len)[0]
     return (
         f"To get it by hand, save {remote.url} (about {megabytes:,} MB) in your data folder "
         f"(OATLAB_DATA) as {remote.save_as or remote.url.rpartition('/')[2]}."

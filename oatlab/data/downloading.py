@@ -19,6 +19,7 @@ from oatlab.data.catalogue import (
     find,
     find_in,
     instructions,
+    is_offline,
 )
 from oatlab.data.folders import download_folder
 from oatlab.files import atomic_path, is_web_page, rename
@@ -39,14 +40,18 @@ def download_all(names: list[str], folder: Path | None = None) -> None:
         if name not in CATALOGUE or CATALOGUE[name].generated:
             announce(f"{name}: nothing to download. {state.how}")
             continue
-        path = find(name) or download(name, folder)
+        path = find(name) or download(name, folder, asked=True)
         announce(f"{name}: {(find_in(folder, name) or _copy(path, folder)) if folder else path}")
 
 
-def download(name: str, folder: Path | None = None) -> Path:
-    """Fetch a catalogue entry into `folder`, unless it is there, and return where it is."""
+def download(name: str, folder: Path | None = None, asked: bool = False) -> Path:
+    """Fetch a catalogue entry into `folder`, unless it is there, and return where it is.
+
+    `asked` says that the user asked for this download, and not only for the data.
+    """
     folder = folder or download_folder()
-    if not availability(name).downloadable:
+    possible = name in DOWNLOADS and not is_offline()
+    if not (possible if asked else availability(name).downloadable):
         if found := find_in(folder, name):
             return found
         raise UserError(f"{name} is not here. {availability(name).how}")

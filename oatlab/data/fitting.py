@@ -24,7 +24,7 @@ class Options:
     size: int | None = None  # None: the images' own size, where that is small and shared
     squash: bool = False  # change the aspect ratio, rather than crop to the centre
     within: str = ""  # read only this folder of an archive, if it has one of that name
-    labels: bool = True  # look for labels in tables and arrays; class folders always count
+    labels: bool = True  # look for labels in tables and arrays; folders and Parquet always count
     classes: tuple[str, ...] = ()  # the names of labels 0, 1, ..., for a file that has none
     table: str = ""  # the CSV to use, when the user named it
 

@@ -1,6 +1,7 @@
 """Downloads, against a server on loopback. No test reaches a real host."""
 
 import hashlib
+import os
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -8,7 +9,7 @@ import pytest
 import torch
 
 import oatlab
-from data.samples import chw, encoded, parquet_bytes, pixels, tar_bytes
+from data.samples import chw, encoded, folder, parquet_bytes, pixels, tar_bytes
 from oatlab import UserError
 from oatlab.cli import main
 from oatlab.data import availability, downloading
@@ -171,6 +172,48 @@ def test_nothing_is_asked_for_offline_or_with_a_mistyped_data_folder(server, mon
 @pytest.mark.parametrize("name", REAL)
 def test_each_real_download_would_be_found_under_its_name(tmp_path, name):
     assert name in CATALOGUE
-    (remote,) = REAL[name].sources[-1]
-    (path := tmp_path / (remote.save_as or remote.url.rpartition("/")[2])).touch()
-    assert find_in(tmp_path, name) == path
+    for number, (remote, *others) in enumerate(REAL[name].sources):
+        saved = name if others else remote.save_as or remote.url.rpartition("/")[2]
+        path = folder(tmp_path / str(number), {saved: b""}) / saved
+        assert find_in(path.parent, name) == path
+
+
+def test_tiny_imagenet_from_its_copy_keeps_the_classes_that_filtering_needs(server, monkeypatch):
+    wnids = ["n02123045", "n01443537"]  # a cat and a goldfish
+    server.files["train.parquet"] = parquet_bytes(IMAGES[:2, :64, :64], [0, 1], wnids)
+    (original,), (copy,) = REAL["tiny-imagenet"].sources
+    sources = (
+        (original._replace(url=f"{server.url}/missing/tiny-imagenet-200.zip"),),
+        (copy._replace(url=f"{server.url}/fine/train.parquet"),),
+    )
+    monkeypatch.setitem(DOWNLOADS, "tiny-imagenet", Download(1, sources))
+    target = oatlab.Dataset(oatlab.ImageSet(chw(pixels(2, 64, 1)), [0, 1]), None, ("cat", "ship"))
+    kept = oatlab.data.as_ood(oatlab.load("tiny-imagenet"), target)
+    assert torch.equal(kept.images, chw(IMAGES[1:2, :64, :64]))
+
+
+def test_on_colab_a_large_set_is_downloaded_only_on_request(server, monkeypatch):
+    server.offer("fine")
+    DOWNLOADS["places365"] = DOWNLOADS["places365"]._replace(megabytes=8000)
+    assert availability("places365").downloadable
+    monkeypatch.setenv("COLAB_RELEASE_TAG", "any")
+    with pytest.raises(UserError, match="8,000 MB"):
+        oatlab.load("places365")
+    assert (availability("places365").downloadable, server.requests) == (False, [])
+    assert main(["data", "download", "places365"]) == 0
+    assert_loads()
+
+
+def test_a_rename_that_windows_refuses_at_first_is_tried_again(server, monkeypatch):
+    refused, replace = set(), os.replace
+
+    def busy_once(source, target):
+        if target not in refused:
+            refused.add(target)
+            raise PermissionError("a virus scanner has it open")
+        replace(source, target)
+
+    monkeypatch.setattr(os, "replace", busy_once)
+    server.offer("fine")
+    assert_loads()
+    assert {"data", "sets-v1"} <= {target.parent.name for target in refused}

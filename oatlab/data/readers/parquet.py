@@ -40,7 +40,7 @@ def read(source: Source, names: list[str], draft: Draft) -> None:
         shards = []
         for name, path in sorted(source.on_disk(names).items()):
             with pyarrow.parquet.ParquetFile(path) as file:
-                shards.append(_Shard(name, path, file, source.options))
+                shards.append(_Shard(name, path, file))
         _write(shards, source.options, draft)
     except pyarrow.ArrowException as error:
         raise UserError(f"A Parquet file is damaged or cut short ({error}).") from None
@@ -49,14 +49,14 @@ def read(source: Source, names: list[str], draft: Draft) -> None:
 class _Shard:
     """One file: each row's split and label are held, and its images are streamed."""
 
-    def __init__(self, name: str, path: Path, file: Any, options: Options) -> None:
+    def __init__(self, name: str, path: Path, file: Any) -> None:
         self.name, self.path = name, path
         metadata, schema = file.metadata, file.schema_arrow
         groups = map(metadata.row_group, range(metadata.num_row_groups))
         unpacked = sum(group.total_byte_size for group in groups) + 256 * metadata.num_rows
         ExpansionLimit(name, path.stat().st_size).add(unpacked)
         images = [field.name for field in schema if _ENCODED.fullmatch(str(field.type))]
-        labels = [schema.names[at] for at in label_columns(schema.names) if options.labels]
+        labels = [schema.names[at] for at in label_columns(schema.names)]
         if len(images) != 1 or len(labels) > 1:
             raise UserError(
                 f"{name} needs one column of encoded images (PNG or JPEG bytes), and at most one "
