@@ -56,7 +56,9 @@ def write_text(path: Path, text: str) -> None:
 
 def decode(data: bytes, name: str, notes: list[str]) -> str:
     """A text file, however a spreadsheet or an editor saved it. A guess is added to `notes`."""
-    match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS).best()
+    readings = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0)
+    # The library ranks by how tidy the text looks, which puts UTF-8 with emoji or Chinese last.
+    match = min(readings, key=lambda reading: reading.encoding != "utf_8", default=None)
     if match is None:
         raise UserError(f"{name} cannot be read as text. Save it as UTF-8.")
     if not match.encoding.startswith("utf"):

@@ -14,6 +14,11 @@ LATIN, CYRILLIC = "id,name\n1,Zoë Müller\n2,José Núñez\n", "id,name\n1,Ив
     [
         *((LATIN, name) for name in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252")),
         *((CYRILLIC, name) for name in ("utf-8", "utf-16", "cp1251")),
+        *(
+            (f"id,comment\n1,{text}\n", name)
+            for text in ("Good 👩\u200d🎨 ✅", "仿共铲艾", "5 €", "−1")
+            for name in ("utf-8", "utf-8-sig")
+        ),
     ],
 )
 def test_an_encoding_is_read_and_named_unless_it_is_unicode(text, encoding):
