@@ -183,3 +183,19 @@ def test_two_spellings_of_a_training_class_are_named_at_every_load(tmp_path):
     for source in (path, path, written("npz", ["cat", "Cat"], tmp_path)):
         with pytest.warns(match="'Cat', 'cat' differ only in case"):
             oatlab.load(source)
+
+
+@pytest.mark.parametrize("labels", [["0.0e+00", "-1.000e+00", "2E+00"], ["0", "−1", "2,0"]])
+def test_other_spellings_of_whole_numbers(tmp_path, labels):
+    with pytest.warns(match="skipped 1"):
+        loaded = oatlab.load(written("csv", [f'"{label}"' for label in labels], tmp_path))
+    assert labels_by_image(loaded) == {0: 0, 2: 2}
+
+
+def test_tables_of_pixels_with_a_title_and_another_separator(tmp_path):
+    headings = "; ".join(["Label", *(f"{r}x{c}" for r in range(5) for c in range(5))])
+    text = f"Digits, by hand\r\n\r\n{headings}\r\n" + "; ".join(map(str, [0, *range(100, 125)]))
+    loaded = oatlab.load(folder(tmp_path, {"mnist_train.csv": text, "mnist_test.csv": text}))
+    assert loaded.test.images[0, 0].tolist() == np.arange(100, 125).reshape(5, 5).tolist()
+    assert loaded.train.labels.tolist() == [0]
+    assert oatlab.load(tmp_path / "mnist_train.csv").test is None

@@ -29,6 +29,7 @@ _NOT_LABELS = {"text", "caption", "prompt", "description", "url"}  # as the only
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "-", "--", "–", "—", "?", "\\n"}
 _NUMBER = re.compile(r"(-?\d+)(?:[.,](\d+))?")
 _GROUPED = re.compile(r"(?<=\d)[\s'’](?=\d{3}\b)")  # the gap in 1 000
+_EXPONENT = re.compile(r"-?\d(\.\d+)?[eE][+-]\d\d")
 _EXAMPLE = "A table of labels has the columns `file` and `label`, and perhaps `split`."
 
 
@@ -242,7 +243,8 @@ class _Table:
 
     def _is_one_hot(self, columns: list[int]) -> bool:
         """Whether there is a column of 0 and 1 for each class, as Roboflow and ISIC write."""
-        rows = [[_as_number(row.cell(at)) for at in columns] for row in self.body]
+        named = [row for row in self.body if self.index.candidates(row.cell(self.file))]
+        rows = [[_as_number(row.cell(at)) for at in columns] for row in named]
         return all(set(row) <= {"0", "1"} and row.count("1") <= 1 for row in rows)
 
     def _add_label_column(self, one_hot: list[int]) -> int:
@@ -353,7 +355,7 @@ def _class_names(annotations: Collection[_Annotation], layout: Layout) -> dict[s
         a.label: a.where for a in annotations if a.label and a.label.casefold() not in _MISSING
     }
     numbers = {
-        label: match for label in places if (match := _NUMBER.fullmatch(_GROUPED.sub("", label)))
+        label: match for label in places if (match := _NUMBER.fullmatch(_plain_digits(label)))
     }
     if len(numbers) == len(places):
         for label, match in numbers.items():
@@ -373,6 +375,12 @@ def _class_names(annotations: Collection[_Annotation], layout: Layout) -> dict[s
                 "spacing. Spell each class one way."
             )
     return {label: label for label in places if label != "-1"}
+
+
+def _plain_digits(label: str) -> str:
+    """A number without grouping, a typeset minus, or the exponent that numpy.savetxt writes."""
+    label = _GROUPED.sub("", label).replace("−", "-")
+    return f"{float(label):f}" if _EXPONENT.fullmatch(label) else label
 
 
 def _shared_folders(one: str, other: str) -> int:

@@ -10,8 +10,8 @@ from oatlab.data.readers.source import Source
 from oatlab.data.store import Draft
 from oatlab.messages import UserError
 
-_PIXEL = r"(?:pixel_?\d+|\d+x\d+)"
-_HEADINGS = re.compile(rf'{_PIXEL}"?([,;\t])"?{_PIXEL}'.encode())
+_PIXEL = r"pixel[_ ]?\d+|\d+x\d+"
+_HEADINGS = re.compile(rf'(?:{_PIXEL})[" ]*([,;\t])[" ]*(?:{_PIXEL})'.encode(), re.IGNORECASE)
 
 
 def recognises(name: str, head: bytes) -> bool:
@@ -27,14 +27,16 @@ def read(source: Source, names: list[str], draft: Draft) -> None:
         headings = _HEADINGS.search(source.others.get(name, b""))
         if split in images or not headings or name not in source.tables:
             raise UserError(f"It is unclear what {name} holds. Load the path of one table.")
+        title_rows = headings.string[: headings.start()].count(b"\n")
+        data = io.BytesIO(source.tables[name].split(b"\n", title_rows)[-1])
         try:
-            table = pandas.read_csv(io.BytesIO(source.tables[name]), sep=headings[1].decode())
+            table = pandas.read_csv(data, sep=headings[1].decode(), skipinitialspace=True)
         except ValueError as error:
             raise UserError(f"{name} is not a table of pixels ({str(error).strip()}).") from None
         table = table.dropna(how="all")
-        pixels = table.filter(regex=f"^{_PIXEL}$").to_numpy()
+        pixels = table.filter(regex=f"(?i)^(?:{_PIXEL}) *$").to_numpy()
         side = math.isqrt(pixels.shape[1])
-        if side**2 != pixels.shape[1]:
+        if not side or side**2 != pixels.shape[1]:
             raise UserError(
                 f"{name} has {pixels.shape[1]:,} pixels a row, which is not a grey square. "
                 "Reshape them, and save the images and labels with numpy.savez."
