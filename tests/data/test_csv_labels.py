@@ -161,7 +161,7 @@ OTHER_LAYOUTS = {
     "Roboflow": IN_SPLITS
     | {
         "train/_classes.csv": "filename, cat, dog\na.png, 1, 0\nb.png, 0, 1\n",
-        "val/_classes.csv": "filename, cat, dog\nc.png, 0, 1\n",
+        "val/_classes.csv": "filename, cat, dog\nc.png, 0, 1\nExported in March\n",
     },
     "Caffe": numbered("images/a.png", "images/b.png", "images/c.png")
     | {"train.txt": "images/a.png cat\nimages/b.png dog\n", "val.txt": "images/c.png dog\n"},

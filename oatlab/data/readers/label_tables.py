@@ -250,7 +250,8 @@ class _Table:
     def _add_label_column(self, one_hot: list[int]) -> int:
         for row in self.body:
             hot = [self.header.cell(at) for at in one_hot if _as_number(row.cell(at)) == "1"]
-            row.cells[one_hot[0]] = hot[0] if hot else ""
+            if row.cell(one_hot[0]):  # a remark below the table has no such cell
+                row.cells[one_hot[0]] = hot[0] if hot else ""
         return one_hot[0]
 
     def _check_cells(self, row: CsvRow, label: str) -> None:

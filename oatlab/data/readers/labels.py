@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -83,7 +84,7 @@ def choose_splits(labelled: dict[str, bool], notes: list[str]) -> dict[str, str]
 
 def spelling(name: str) -> str:
     """What is left of a class name without its case and spacing."""
-    return re.sub(r"[\s_]+", " ", name.casefold()).strip()
+    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
 
 
 def training_class(name: str, classes: Sequence[str]) -> str:
