@@ -151,7 +151,7 @@ def scan(root: Path, skip: Path | None = None) -> Iterator[tuple[str, str, list]
         if real in above or (above and real == skipped):  # the first is a link back to a parent
             return
         files, folders = [], []
-        for entry in os.scandir(folder):
+        for entry in _entries(folder):
             if _is_litter(entry.name):
                 continue
             if entry.is_dir():
@@ -164,6 +164,18 @@ def scan(root: Path, skip: Path | None = None) -> Iterator[tuple[str, str, list]
             yield from visit(os.path.join(folder, name), f"{prefix}{name}/", (*above, real))
 
     return visit(str(root), "", ())
+
+
+def _entries(folder: str) -> Iterator[os.DirEntry]:
+    if os.scandir not in os.supports_fd:
+        yield from os.scandir(folder)
+        return
+    # Through a descriptor, the system need not walk down the whole path for every file.
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        yield from os.scandir(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def _opener(path: str) -> Callable[[], IO[bytes]]:

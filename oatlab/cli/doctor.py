@@ -30,8 +30,9 @@ PACKAGE_CHECKS = {
         "print(f'{torch.__version__}, torchvision {torchvision.__version__}')",
     ),
     "Data readers": (
-        "pillow pyarrow filelock platformdirs requests tqdm",
-        "import PIL.Image, pyarrow.parquet, filelock, platformdirs, requests, tqdm;"
+        "pillow pyarrow pandas charset-normalizer filelock platformdirs psutil requests tqdm",
+        "import PIL.Image, pyarrow.parquet, pandas, charset_normalizer;"
+        "import filelock, platformdirs, psutil, requests, tqdm;"
         "print(f'Pillow {PIL.__version__}, pyarrow {pyarrow.__version__}')",
     ),
     "Figures": (
