@@ -17,6 +17,7 @@ from .experiments import recorded_model as recorded_model
 from .messages import UserError as UserError
 from .training import Config as Config
 from .training import Run as Run
+from .training import oat_loss as oat_loss
 from .views import live as live
 
 __version__: str

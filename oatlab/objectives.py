@@ -27,7 +27,18 @@ class Batch:
     start: Tensor | None  # the attack's random first perturbation
     sizes: tuple[int, int, int]  # how many rows each source has
     weights: tuple[float, float, float]  # of each source's mean loss: (½, α/2, 0) in Algorithm 1
-    alpha: float
+    alpha: float  # `weights` already hold it
+    ood_weight: float | None = None  # the OOD weight at α = 1, if it is not the target's
+
+    def __post_init__(self) -> None:
+        without_alpha = self.ood_weight
+        if without_alpha is None and not self.sizes[2]:
+            without_alpha = self.weights[0]
+        if without_alpha and self.sizes[1] and self.alpha != 1 and self.weights[1] == without_alpha:
+            raise UserError(
+                f"alpha is {self.alpha:g}, but the weights {self.weights} are those of α = 1. The "
+                f"loss follows the weights, so make the OOD one {self.alpha * without_alpha:g}."
+            )
 
     def split(self, rows: Tensor) -> tuple[Tensor, ...]:
         """Cut a tensor with a row an image into its target, OOD and pseudo-labelled parts."""

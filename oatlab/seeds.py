@@ -2,8 +2,10 @@
 
 import contextlib
 import hashlib
+import random
 from collections.abc import Iterator
 
+import numpy as np
 import torch
 
 CPU = torch.device("cpu")
@@ -21,19 +23,24 @@ def generator(*key: int | str, device: torch.device = CPU) -> torch.Generator:
 
 @contextlib.contextmanager
 def seeded(*key: int | str, device: torch.device = CPU) -> Iterator[None]:
-    """Seed torch's global generator for code that takes no other, then put it back.
+    """Seed the global generators of torch, NumPy and Python, then put them back.
 
-    Weight initialisation, dropout and a user's own objective all draw from it.
+    Weight initialisation, dropout and a user's own objective or augmentation draw from them.
     """
     generators = [torch.default_generator]
     if device.type == "cuda":
         index = torch.cuda.current_device() if device.index is None else device.index
         generators.append(torch.cuda.default_generators[index])
     states = [each.get_state() for each in generators]
+    numpy_state, python_state = np.random.get_state(), random.getstate()
     try:
+        np.random.seed(derive(*key) % 2**32)
+        random.seed(derive(*key))
         for each in generators:
             each.manual_seed(derive(*key))
         yield
     finally:
+        np.random.set_state(numpy_state)
+        random.setstate(python_state)
         for each, state in zip(generators, states, strict=True):
             each.set_state(state)

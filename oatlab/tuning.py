@@ -18,6 +18,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from oatlab.adapter import HALF_TYPES, Adapter
 from oatlab.messages import UserError
 
 Network = Callable[[Tensor], Tensor]
@@ -46,9 +47,14 @@ def plain() -> Iterator[None]:
 
 
 def placement(model: nn.Module) -> tuple[torch.device, torch.dtype]:
-    """The device and the float type of the images that the model takes."""
+    """The device and the float type of images for a model. In 16 bits, an attack's steps vanish."""
     weight = next(model.parameters(), torch.zeros(()))
-    return weight.device, weight.dtype
+    return weight.device, torch.promote_types(weight.dtype, torch.float32)
+
+
+def adapted(model: nn.Module) -> nn.Module:
+    """The model in an `Adapter`, unless it is known to need none."""
+    return model if isinstance(model, Adapter) or _is_known(model) else Adapter(model)
 
 
 def memory_format(model: nn.Module) -> torch.memory_format:
@@ -63,7 +69,7 @@ def attack_view(model: nn.Module, batch_statistics: bool = False) -> Iterator[Ne
     """The model as an attack sees it. Its modes, statistics and gradients are left as they were."""
     if batch_statistics or not _can_tune(model):
         with eval_mode(model, batch_statistics):
-            yield model
+            yield adapted(model)
     else:
         view = _folded(model, memory_format(model))
         yield functools.partial(_compiled_call(), view) if model in _compiled else view
@@ -124,14 +130,32 @@ def _compiled_call() -> Callable[[nn.Module, Tensor], Tensor]:
 
 
 def _can_tune(model: nn.Module) -> bool:
+    return enabled.get() and _is_known(model)
+
+
+def _is_known(model: nn.Module) -> bool:
     """Whether the model is made only of layers whose behaviour is known, with no hooks."""
-    return enabled.get() and all(
+    if any(weight.dtype in HALF_TYPES for weight in model.parameters()):
+        return False
+    if isinstance(model, nn.Sequential) and not _starts_with_a_copy(model):
+        return False
+    return all(
         (type(layer) in _KNOWN or type(layer).__module__.startswith("oatlab.models."))
         and "forward" not in vars(layer)
         and not (layer._forward_hooks or layer._forward_pre_hooks)
         and not (layer._backward_hooks or layer._backward_pre_hooks)
         for layer in model.modules()
     )
+
+
+def _starts_with_a_copy(model: nn.Module) -> bool:
+    """Whether a layer with weights comes before any that works in place, on the caller's images."""
+    for layer in model.modules():
+        if getattr(layer, "inplace", False):
+            return False
+        if isinstance(layer, nn.Conv2d | nn.Linear | nn.BatchNorm2d):
+            break
+    return True
 
 
 def _folded(model: nn.Module, layout: torch.memory_format) -> nn.Module:

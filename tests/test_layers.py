@@ -10,9 +10,9 @@ import oatlab
 PACKAGE = Path(oatlab.__file__).parent
 LAYERS = [
     {"_compat", "messages", "tables", "seeds"},
-    {"archives", "cells", "files"},
-    {"theory", "data", "models", "tuning"},
-    {"attacks"},
+    {"adapter", "archives", "cells", "files"},
+    {"theory", "data", "tuning"},
+    {"attacks", "models"},
     {"objectives"},
     {"evaluation"},
     {"training"},

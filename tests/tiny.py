@@ -31,6 +31,8 @@ def config(**settings):
 
 def run(with_ood=True, *, model=None, objective=None, unlabelled=None, out=None, **settings):
     extras = {"model": model, "objective": objective, "unlabelled": unlabelled, "out": out}
+    if model is not None:
+        settings["width"] = oatlab.Config.width  # a model of one's own has no use for another
     return oatlab.Run(config(**settings), target(), ood() if with_ood else None, **extras)
 
 

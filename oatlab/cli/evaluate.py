@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--test-size", type=flags.count, help="test images to use (default: all)")
     parser.add_argument("--eps", type=flags.number, help="such as 8/255 (default: the run's)")
+    parser.add_argument("--norm", choices=["linf", "l2"], default="linf", help="of eps")
     parser.add_argument("--step-size", type=flags.number, help="of pgdT and cwT (default: eps/4)")
     parser.add_argument("--restarts", type=flags.count, default=1, help="of pgdT and cwT")
     parser.add_argument("--best", action="store_true", help="the best checkpoint, not the last")
@@ -37,6 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> dict[str, Any]:
+    if args.norm == "l2" and args.eps is None:
+        raise UserError("--norm l2 needs --eps, such as 0.5: the run's own is a budget for L∞.")
     device = choose_device(args.device)
     model: nn.Module
     if args.run.is_file():
@@ -59,12 +62,15 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
         step_size=args.step_size,
         restarts=args.restarts,
         batch_size=args.batch_size,
+        norm=args.norm,
     )
-    announce(f"eps = {eps * 255:.3g}/255. {report}")
+    budget = f"{eps:g} in L2" if args.norm == "l2" else f"{eps * 255:.3g}/255"
+    announce(f"eps = {budget}. {report}")
     return {
         "accuracy": report.accuracy,
         "interval": report.interval,
         "size": report.size,
         "eps": eps,
+        "norm": args.norm,
         "warnings": report.warnings,
     }

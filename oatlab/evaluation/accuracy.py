@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 
-import torch
 from torch import Tensor, nn
+from torch.utils.data import DataLoader, Dataset
 
 from oatlab import seeds, tuning
 from oatlab.attacks import check_count, check_pixel_distance
 from oatlab.data import ImageSet
-from oatlab.evaluation import autoattack, checks
-from oatlab.evaluation.batches import batches, predict
+from oatlab.evaluation import autoattack, checks, loaders
+from oatlab.evaluation.batches import batches, predict, sample_rows
 from oatlab.evaluation.report import Report
 from oatlab.evaluation.threats import Threat, correct_under_attack, is_correct, parse
 from oatlab.messages import UserError, memory_advice, warn
@@ -17,7 +17,7 @@ from oatlab.messages import UserError, memory_advice, warn
 
 def evaluate(
     model: nn.Module,
-    images: ImageSet,
+    images: ImageSet | Dataset | DataLoader,
     attacks: Sequence[str] = ("pgd20", "cw20"),
     eps: float = 8 / 255,
     *,
@@ -27,56 +27,69 @@ def evaluate(
     worst_only: bool = False,
     seed: int = 0,
     batch_size: int | None = None,
+    norm: str = "linf",
 ) -> Report:
     """Attack `model` on labelled `images`, or on a fixed random `size` of them.
 
+    A torch `Dataset` or `DataLoader` must serve pixels in [0, 1]. `norm` is "linf" or "l2".
     `attacks` names "fgsm", "pgdT", "cwT", "aa" (AutoAttack), "pg-trades", "pg-madry" or "pg-rst".
     An image counts as robust if it is classified correctly when clean and at every iterate.
     `worst_only` is quicker: each attack skips the images that an earlier one broke, and so has
     no figure of its own.
     """
-    plan = plan_attacks(attacks, eps, step_size, restarts)
+    plan = plan_attacks(attacks, eps, step_size, restarts, norm)
     if not isinstance(model, nn.Module):
         raise UserError(f"evaluate takes a network, not a {type(model).__name__}: pass run.model.")
+    if norm == "l2" and eps == 8 / 255:
+        warn("eps=8/255 is a budget for L∞, and tiny in L2, where CIFAR-10's usual one is 0.5.")
+    if isinstance(images, Dataset | DataLoader):
+        with seeds.seeded(seed, "loader"):
+            images = loaders.read(images, size)
     if not isinstance(images, ImageSet) or images.labels is None or len(images) == 0:
-        raise UserError("evaluate needs an ImageSet with images and labels, such as target.test.")
+        raise UserError(
+            "evaluate needs images with labels: an ImageSet such as target.test, or a torch "
+            "Dataset or DataLoader."
+        )
     if batch_size is not None:
         check_count("batch_size", batch_size)
-    images = sample(images, size)
+    all_labels, images = images.labels, sample(images, size)
     tuning.reuse_freed_memory()
     advice = memory_advice("Test with a small batch_size (--batch-size), such as 16.")
     with advice, seeds.seeded(seed, "evaluation", device=tuning.placement(model)[0]):
-        correct = measure(model, images, plan, eps, seed, batch_size, worst_only)
-        warnings = checks.gradient_masking(model, images, correct) if plan and eps else []
+        correct = measure(model, images, plan, eps, seed, batch_size, worst_only, norm)
+        warnings = checks.head_mismatch(predict(model, sample(images, checks.PROBES)), all_labels)
+        if plan and eps:
+            warnings += checks.gradient_masking(model, images, correct)
     for message in warnings:
         warn(message)
     return Report(correct, tuple(warnings))
 
 
 def plan_attacks(
-    attacks: Sequence[str], eps: float, step_size: float | None = None, restarts: int = 1
+    attacks: Sequence[str],
+    eps: float,
+    step_size: float | None = None,
+    restarts: int = 1,
+    norm: str = "linf",
 ) -> dict[str, Threat | None]:
     """Check the settings before any work is done. AutoAttack, a library's, has no `Threat`."""
-    check_pixel_distance("eps", eps)
+    check_pixel_distance("eps", eps, norm)
     check_count("restarts", restarts)
     listed = attacks.split(",") if isinstance(attacks, str) else attacks
     names = [str(name).strip().lower() for name in listed]
     if "aa" in names:
         autoattack.library()
     return {
-        name: None if name == "aa" else parse(name, eps, step_size, restarts)
+        name: None if name == "aa" else parse(name, eps, step_size, restarts, norm)
         for name in names
         if name not in ("", "clean")
     }
 
 
 def sample(images: ImageSet, size: int | None) -> ImageSet:
-    """A fixed random subset. The first `size` would not do: folders are stored class by class."""
-    if size is not None:
-        check_count("size", size)
-    if size is None or size >= len(images):
-        return images
-    return images[torch.randperm(len(images), generator=seeds.generator("sample"))[:size]]
+    """A fixed random subset, or all."""
+    rows = sample_rows(len(images), size)
+    return images if len(rows) == len(images) else images[rows]
 
 
 def measure(
@@ -87,16 +100,18 @@ def measure(
     seed: int,
     batch_size: int | None,
     worst_only: bool,
+    norm: str,
     between: Callable[[], object] = lambda: None,
 ) -> dict[str, Tensor]:
     """For each attack, which images are classified correctly under it."""
     assert images.labels is not None
     labels = images.labels
     logits = predict(model, images)
-    if logits.ndim != 2 or int(labels.max()) >= logits.shape[1]:
+    if logits.ndim != 2 or max(1, int(labels.max())) >= logits.shape[1]:
         raise UserError(
             f"The model gives outputs of shape {tuple(logits.shape[1:])} an image, but the labels "
-            f"go up to {int(labels.max())}. Test it on the data set that it was trained for."
+            f"go up to {int(labels.max())}. It needs one logit a class, also for two classes: "
+            "test it on the data set that it was trained for."
         )
     clean = worst = is_correct(logits, labels)
     correct = {"clean": clean}
@@ -104,7 +119,7 @@ def measure(
         robust = (worst if worst_only else clean).clone()
         if threat is None:
             robust = autoattack.correct_under_attack(
-                model, images, robust, logits.shape[1], eps, seed, batch_size
+                model, images, robust, logits.shape[1], eps, seed, batch_size, norm
             )
         else:
             with tuning.attack_view(model) as network:

@@ -34,8 +34,9 @@ def correct_under_attack(
     eps: float,
     seed: int,
     batch_size: int | None,
+    norm: str,
 ) -> Tensor:
-    """Which of the images that are `correct` the standard L∞ ensemble cannot break."""
+    """Which of the images that are `correct` the standard ensemble cannot break."""
     if eps == 0 or not correct.any():
         return correct
     attacked = images[correct.nonzero().squeeze(1)]
@@ -45,7 +46,9 @@ def correct_under_attack(
     # A frozen copy, because FAB leaves gradients on whatever weights it can reach.
     frozen = copy.deepcopy(model).requires_grad_(False)
     with tuning.attack_view(frozen) as network, quick_projection():
-        ensemble = library().AutoAttack(network, device=device, eps=eps, seed=seed)
+        ensemble = library().AutoAttack(
+            lambda x: network(x).to(x.dtype), device=device, eps=eps, norm=norm.title(), seed=seed
+        )
         ensemble.logger = logging.Logger("auto-attack", logging.ERROR)  # checks.py speaks instead
         ensemble.apgd_targeted.n_target_classes = ensemble.fab.n_target_classes = min(
             9, classes - 1

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor, nn
 
-from oatlab import tuning
+from oatlab import seeds, tuning
+from oatlab.attacks import check_count
 from oatlab.data import ImageSet
 from oatlab.messages import UserError
 
@@ -19,7 +20,18 @@ def batches(
     size = size or _default_size(model, images)
     for first in range(0, len(images), size):
         rows = slice(first, first + size)
-        yield rows, images.images[rows].to(device, dtype, memory_format=layout) / 255
+        pixels = images.images[rows]
+        batch = pixels.to(device, dtype, memory_format=layout)
+        yield rows, batch if pixels.is_floating_point() else batch / 255
+
+
+def sample_rows(count: int, size: int | None) -> Tensor:
+    """A fixed random subset. The first `size` would not do: folders are stored class by class."""
+    if size is not None:
+        check_count("size", size)
+    if size is None or size >= count:
+        return torch.arange(count)
+    return torch.randperm(count, generator=seeds.generator("sample"))[:size]
 
 
 def _default_size(model: nn.Module, images: ImageSet) -> int:
@@ -35,8 +47,8 @@ def predict(model: nn.Module, images: ImageSet) -> Tensor:
     """The model's logits for every image, in eval mode, on the CPU."""
     with tuning.attack_view(model) as network:
         try:
-            return torch.cat([network(batch).cpu() for _, batch in batches(model, images)])
-        except RuntimeError as error:
+            return torch.cat([network(x).to("cpu", x.dtype) for _, x in batches(model, images)])
+        except (RuntimeError, AssertionError) as error:
             if "memory" in str(error):
                 raise
             raise UserError(

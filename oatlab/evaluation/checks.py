@@ -66,6 +66,20 @@ def _compare_attacks(accuracy: dict[str, float], size: int) -> list[str]:
     return found
 
 
+def head_mismatch(logits: Tensor, labels: Tensor) -> list[str]:
+    """A warning if the model has outputs for classes that the data seem not to have."""
+    outputs, classes = logits.shape[1], int(labels.max()) + 1
+    # A few images may lack the last classes by chance, and a single class is a deliberate choice.
+    enough_images = len(labels) >= 10 * outputs
+    mostly_beyond = (logits.argmax(1) >= classes).float().mean() > 0.5
+    if outputs == classes or len(labels.unique()) == 1 or not (enough_images or mostly_beyond):
+        return []
+    return [
+        f"The model has {outputs} outputs, but the labels go only from 0 to {classes - 1}. Unless "
+        "these are its own first classes, the figures mean nothing: train a head for your classes."
+    ]
+
+
 def collapse(fgsm: float, robust: float) -> str | None:
     """The mark of catastrophic overfitting (Wong et al., 2020), given two accuracies."""
     if fgsm - robust < 0.15 or robust > fgsm / 3:

@@ -28,15 +28,20 @@ FIXED = {
 }
 
 
-def parse(name: str, eps: float, step_size: float | None, restarts: int) -> Threat:
+def parse(
+    name: str, eps: float, step_size: float | None, restarts: int, norm: str = "linf"
+) -> Threat:
     if name in FIXED:
+        if norm != "linf":
+            raise UserError(f"{name} is an L∞ attack with its own ε. In L2, use pgdT, cwT or aa.")
         return FIXED[name]
     if name == "fgsm":
-        return Threat(Attack(eps, 1, eps), random_start=False)
+        return Threat(Attack(eps, 1, eps, norm=norm), random_start=False)
     if found := re.fullmatch(r"(pgd|cw)([1-9]\d*)", name):
         steps = int(found[2])
         step_size = default_step_size(eps, steps) if step_size is None else step_size
-        return Threat(Attack(eps, steps, step_size), "cw" if found[1] == "cw" else "ce", restarts)
+        attack = Attack(eps, steps, step_size, norm=norm)
+        return Threat(attack, "cw" if found[1] == "cw" else "ce", restarts)
     raise UserError(
         f"There is no attack {name!r}. Use fgsm, pgdT or cwT with a number of steps T (pgd20, "
         f"cw100), aa, {', '.join(FIXED)}."
@@ -59,18 +64,19 @@ def correct_under_attack(
         # Drawn for all the images, so that an image's start does not depend on the others.
         start = attack.draw_start(images, generator) if threat.random_start else 0
         low, high = attack.bounds(images)
-        x, y = (images + start).clamp_(low, high), labels
+        clean, x, y = images, attack.project(images + start, low, high, images), labels
         rows = torch.arange(len(images), device=images.device)
         for step in range(attack.steps + 1):
             between()
             # A broken image stays broken, so there is no need to attack it further.
             if (keep := tuning.rows_to_keep(correct[rows])) is not None:
-                rows, x, y, low, high = (each[keep] for each in (rows, x, y, low, high))
+                rows, y, clean, x = rows[keep], y[keep], clean[keep], x[keep]
+                low, high = low[keep], high[keep]
                 if len(rows) == 0:
                     return correct
             if step < attack.steps:
                 logits, gradient = input_gradient(network, x, y, LOSSES[threat.loss])
-                x = attack.step(x, gradient, low, high)
+                x = attack.step(x, gradient, low, high, clean)
             else:
                 with torch.no_grad():
                     logits = network(x)

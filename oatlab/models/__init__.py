@@ -5,12 +5,13 @@ import re
 from torch import nn
 
 from oatlab.messages import UserError
+from oatlab.models.from_timm import pretrained
 from oatlab.models.resnet import ResNet18
 from oatlab.models.small import SmallNet
 from oatlab.models.weights import load_trades
 from oatlab.models.wide_resnet import WideResNet
 
-__all__ = ["ResNet18", "SmallNet", "WideResNet", "build", "load_trades"]
+__all__ = ["ResNet18", "SmallNet", "WideResNet", "build", "load_trades", "pretrained"]
 
 
 def build(
@@ -32,9 +33,11 @@ def build(
 
 
 def check_name(name: str) -> None:
-    wide = re.fullmatch(r"wrn-(\d+)-[1-9]\d*", name)
-    if name not in ("small", "resnet18") and not (wide and int(wide[1]) in range(10, 200, 6)):
+    wide = re.fullmatch(r"wrn-(\d+)-(\d+)", name)
+    fits = wide and int(wide[1]) in range(10, 200, 6) and 1 <= int(wide[2]) <= 32
+    if name not in ("small", "resnet18") and not fits:
         raise UserError(
             f"There is no model {name!r}. Use small, resnet18, or wrn-DEPTH-FACTOR with a depth of "
-            "10, 16, 22, 28, 34, ..., such as wrn-34-10."
+            "10, 16, 22, 28, 34, ... and a factor up to 32, such as wrn-34-10. For a pretrained "
+            "one, pass Run(..., model=oatlab.models.pretrained(...))."
         )

@@ -2,13 +2,21 @@
 
 import pickle
 import re
+import zipfile
 from pathlib import Path
 from typing import Any
 
+import safetensors.torch
 import torch
 
 from oatlab.messages import UserError
 from oatlab.models.wide_resnet import WideResNet
+
+_UNREADABLE = (
+    *(pickle.UnpicklingError, zipfile.BadZipFile, safetensors.SafetensorError),
+    *(RuntimeError, EOFError, LookupError, ValueError, OSError),
+)
+_ADVICE = "Copy it again, or save its weights with torch.save(model.state_dict(), path)."
 
 # TRADES' name for each layer, and ours.
 _OUTER = {"conv1": "stem", "bn1": "activate.0", "fc": "classifier"}
@@ -29,17 +37,24 @@ def snapshot(model: torch.nn.Module) -> dict[str, torch.Tensor]:
     }
 
 
-def read_tensors(path: str | Path) -> dict[str, Any]:
+def read_tensors(path: str | Path, advice: str = _ADVICE) -> dict[str, Any]:
     """Load a dictionary of tensors and plain values onto the CPU."""
     if not Path(path).is_file():
         raise UserError(f"There is no file {path}. Check the path.")
     try:
+        if Path(path).suffix == ".safetensors":
+            return safetensors.torch.load_file(path)
+        # torch.save writes a zip file with a CRC-32 of each tensor, which torch.load never reads.
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                if member := archive.testzip():
+                    raise zipfile.BadZipFile(f"{member} fails its checksum")
         content = torch.load(path, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, ValueError, OSError) as e:
+    except _UNREADABLE as error:
         raise UserError(
             f"{path} is damaged, or holds more than tensors and plain values, and was not loaded. "
-            "Copy it again, or save its weights with torch.save(model.state_dict(), path)."
-        ) from e
+            + advice
+        ) from error
     if not isinstance(content, dict):
         raise UserError(f"{path} holds a {type(content).__name__}, not a state dict of weights.")
     return content

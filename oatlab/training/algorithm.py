@@ -2,12 +2,20 @@
 
 `Run.train` is the loop of line 1, and `train_step` is its body. The rest is kept out of the way:
 the sampler shuffles and augments, and the optimiser sees to precision, micro-batches and ranks.
+`oat_loss`, below it, is the same loss for a training loop of your own.
 """
 
+import math
+from collections.abc import Callable
+from typing import cast
+
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-from oatlab.attacks import Attack, cross_entropy
+from oatlab import tuning
+from oatlab.attacks import Attack, OwnAttack, as_attack, check_images, cross_entropy
+from oatlab.messages import UserError
 from oatlab.objectives import Batch, Objective, weigh
 from oatlab.training.batches import Sampler
 from oatlab.training.optimiser import Optimiser
@@ -18,7 +26,7 @@ def train_step(
     sampler: Sampler,
     optimiser: Optimiser,
     alpha: float,
-    attack: Attack | None,
+    attack: Attack | OwnAttack | None,
     objective: Objective | None,
 ) -> tuple[Tensor, Tensor]:
     """Lines 2 to 9. Returns the loss, and each image's own."""
@@ -33,7 +41,7 @@ def train_step(
     )
     w_target, w_ood, w_pseudo = sampler.weights  # ½, ½ and 0; the baseline has 1, 0 and 0
     weights = (w_target, alpha * w_ood, w_pseudo)  # ½ and α/2
-    batch = Batch(images, labels, start, sampler.part_sizes, weights, alpha)
+    batch = Batch(images, labels, start, sampler.part_sizes, weights, alpha, w_ood)
 
     # Lines 4 to 8: adversarial learning attacks both halves. Standard learning leaves them be.
     if objective is None:
@@ -41,10 +49,75 @@ def train_step(
             images = attack(model, images, labels, start=start)
         losses = cross_entropy(model(images), labels)
     else:  # TRADES, or a method of your own, has its own attack and loss
-        losses = objective(model, batch, attack or sampler.attack)
+        losses = objective(model, batch, cast(Attack, sampler.attack))
 
     # Line 9: θ ← θ − τ·∇(½·L_target + α/2·L_OOD).
     loss = weigh(losses, batch)
     optimiser.backward(loss)
     optimiser.step()
     return loss.detach(), losses.detach()
+
+
+def oat_loss(
+    model: nn.Module,
+    images: Tensor,
+    labels: Tensor,
+    ood_images: Tensor | None,
+    alpha: float = 1.0,
+    attack: Callable[..., Tensor] | None = None,
+) -> Tensor:
+    """½·L_target + α/2·L_OOD, from one pass over both batches, which may differ in size.
+
+    `labels` are class indices. `attack` is an `Attack`, or any function of (model, images, labels);
+    it is given both batches, with labels as probability rows. With `ood_images=None` this is the
+    baseline's loss, which has no ½.
+    """
+    weights = (1.0, 0.0, 0.0) if ood_images is None else (1 / 2, alpha / 2, 0.0)
+    ood_images = images[:0] if ood_images is None else ood_images
+    _check_batches(images, labels, ood_images, alpha)
+    model, x = tuning.adapted(model), torch.cat([images, ood_images.to(images)])
+    if attack is not None:
+        check_images(x)
+        with torch.no_grad(), tuning.eval_mode(model):
+            example = model(x[:2])  # the uniform label needs the number of classes
+        x = as_attack(attack)(model, x, _label_rows(labels, len(ood_images), example))
+    logits = model(x)
+    t = _label_rows(labels, len(ood_images), logits)
+    batch = Batch(x, t, None, (len(images), len(ood_images), 0), weights, alpha)
+    return weigh(cross_entropy(logits, t), batch)
+
+
+def _label_rows(labels: Tensor, ood_count: int, logits: Tensor) -> Tensor:
+    """One-hot rows for the target images, then uniform ones for the OOD images."""
+    classes = logits.shape[-1]
+    if logits.ndim != 2 or classes < 2 or labels.min() < 0 or labels.max() >= classes:
+        raise UserError(
+            f"The labels go from {int(labels.min())} to {int(labels.max())}, and the model gives "
+            f"outputs of shape {tuple(logits.shape[1:])} an image. It needs one logit a class, "
+            "counted from 0. Leave out images whose label −1 means unlabelled."
+        )
+    dtype = torch.promote_types(logits.dtype, torch.float32)
+    one_hot = F.one_hot(labels.long(), classes).to(logits.device, dtype)
+    return torch.cat([one_hot, one_hot.new_full((ood_count, classes), 1 / classes)])
+
+
+def _check_batches(images: Tensor, labels: Tensor, ood_images: Tensor, alpha: float) -> None:
+    if not all(isinstance(each, Tensor) for each in (images, labels, ood_images)):
+        raise UserError(
+            "images, labels and ood_images must be tensors. A DataLoader of OOD images gives "
+            "(images, labels): pass only the images."
+        )
+    if not (images.is_floating_point() and ood_images.is_floating_point()):
+        raise UserError("Both batches must be float images. Divide 0–255 values by 255.")
+    if images.shape[1:] != ood_images.shape[1:]:
+        raise UserError(
+            f"The target images are {tuple(images.shape[1:])} and the OOD images "
+            f"{tuple(ood_images.shape[1:])}. Give both the same transform."
+        )
+    if len(images) == 0 or labels.shape != (len(images),) or (labels != labels.long()).any():
+        raise UserError(
+            f"Got labels of shape {tuple(labels.shape)} for {len(images)} images. Pass one class "
+            "index, a whole number, for each."
+        )
+    if not 0 <= alpha < math.inf:
+        raise UserError(f"alpha must be a finite number, 0 or more, not {alpha}.")

@@ -2,19 +2,23 @@
 
 import copy
 import math
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from oatlab import objectives, seeds, tuning
+from oatlab.attacks import Attack, OwnAttack, check_images
 from oatlab.data import ImageSet
 from oatlab.data.augment import crop_and_flip
 from oatlab.messages import UserError
 from oatlab.objectives import Pair
 from oatlab.training import distributed
-from oatlab.training.config import Config, training_attack
+from oatlab.training.config import Config
 from oatlab.training.devices import send
+
+Augment = Callable[[Tensor], Tensor]
 
 SOURCES = ("target", "ood", "unlabelled")
 # Their shares of a batch, by whether the run has OOD images and whether it has unlabelled ones.
@@ -30,12 +34,18 @@ class Sampler:
     """Every process draws the whole batch of a step, and `prepare` keeps one part of it."""
 
     def __init__(
-        self, config: Config, model: nn.Module, classes: int, **sources: ImageSet | None
+        self,
+        config: Config,
+        model: nn.Module,
+        classes: int,
+        attack: Attack | OwnAttack,
+        augment: Augment | None,
+        **sources: ImageSet | None,
     ) -> None:
         self.config, self.classes = config, classes
         self.device, self.dtype = tuning.placement(model)
         self.layout = tuning.memory_format(model)
-        self.attack = training_attack(config)
+        self.attack, self.augment = attack, augment
         # Apple's GPU shares the host's memory, so nothing is gained by cropping there.
         crop_on = seeds.CPU if self.device.type == "mps" else self.device
         self.streams = {
@@ -70,7 +80,7 @@ class Sampler:
             images[:n], labels[:n] = self._mix((images[:n], labels[:n]), generator)
         # Each source's size is a multiple of the parts, so a part has the whole's ratio of them.
         rows, start = slice(self.part, None, self.parts), None
-        if self.config.method != "standard":
+        if self.config.method != "standard" and isinstance(self.attack, Attack):
             start = self.attack.draw_start(images, generator)[rows]
         return images[rows].contiguous(memory_format=self.layout), labels[rows], start
 
@@ -84,9 +94,22 @@ class Sampler:
         return stream.take(rows), send(labels, self.device)
 
     def _augment(self, images: Tensor, generator: torch.Generator) -> Tensor:
-        if self.config.augment:
+        if self.config.augment and self.augment is None:
             images = crop_and_flip(images, generator)
-        return images.to(self.device, self.dtype, memory_format=self.layout).div_(255)
+        images = images.to(self.device, self.dtype, memory_format=self.layout).div_(255)
+        if self.augment is None or len(images) == 0:
+            return images
+        # One at a time, because torchvision's transforms give a whole batch the same crop.
+        with seeds.seeded(self.config.seed, "augment", self.step, len(images), device=self.device):
+            augmented = [self.augment(image) for image in images.split(1)]
+        if any(getattr(image, "shape", None) != images[:1].shape for image in augmented):
+            raise UserError(
+                f"augment= is given one image of shape {tuple(images[:1].shape)}, and must return "
+                "a tensor of that shape. Choose the size when you load: oatlab.load(..., size=)."
+            )
+        images = torch.cat(augmented).to(images)
+        check_images(images, "those that augment= returns")
+        return images
 
     def _mix(self, own: Pair, generator: torch.Generator) -> Pair:
         n = len(own[0])

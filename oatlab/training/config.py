@@ -4,6 +4,7 @@ import dataclasses
 import difflib
 import math
 import numbers
+import sys
 import typing
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from oatlab.objectives import METHODS
 
 # These suit a run to its hardware, so a resumed run may differ in them.
 FREE_ON_RESUME = ("device", "precision", "accumulate", "compile", "checkpoint_every")
+LARGEST_FLOAT32 = 3.4e38
+
 _NOUNS = {
     int: "a whole number",
     float: "a finite number",
@@ -70,12 +73,14 @@ class Config:
     unlabelled_size: int | None = setting(None, "use so many unlabelled images", least=1)
     augment: bool = setting(True, "crop and flip at random")
     model: str = setting("small", "small, resnet18, or wrn-DEPTH-FACTOR such as wrn-34-10")
-    width: int = setting(16, "the channels of the small network's first layer", least=1)
+    width: int = setting(16, "the channels of the small network's first layer", least=1, most=1024)
     normalise: str = setting("centre", "the model's first layer", *NORMALISATIONS)
 
     # Stochastic gradient descent
     steps: int | None = setting(1500, "updates; none for no limit, at a constant rate", least=1)
-    batch_size: int = setting(64, "images a step, over all sources and processes", least=2)
+    batch_size: int = setting(
+        64, "images a step, over all sources and processes", least=2, most=65_536
+    )
     learning_rate: float = setting(0.1, "the highest learning rate", least=0)
     schedule: str = setting(
         "one-cycle", "the learning rate's course", "one-cycle", "step", "cosine", "constant"
@@ -154,25 +159,35 @@ def kind_of(field: dataclasses.Field) -> tuple[type, bool]:
 def checked(field: dataclasses.Field, value: Any) -> Any:
     """`value` as the field's plain Python type, or an error that says what the field takes."""
     kind, optional = kind_of(field)
+    if hasattr(value, "tolist"):  # a NumPy or torch value, which a checkpoint could not hold
+        value = value.tolist()
+    if isinstance(value, Iterable) and not isinstance(value, str) and kind is tuple:
+        value = [item.tolist() if hasattr(item, "tolist") else item for item in value]
     if value is None and optional:
         return None
     choices, least, most = (field.metadata[key] for key in ("choices", "least", "most"))
 
+    largest = sys.float_info.max if kind is int else LARGEST_FLOAT32
+
     def fits(number: Any) -> bool:
         real = isinstance(number, numbers.Real) and not isinstance(number, bool)
-        return real and math.isfinite(number) and least <= number <= most
+        return real and abs(number) <= largest and least <= number <= most
 
-    if kind is tuple and isinstance(value, Iterable) and all(map(fits, value)):
+    if kind is tuple and isinstance(value, list) and all(map(fits, value)):
         return tuple(map(float, value))
     if (kind is float and fits(value)) or (kind is int and fits(value) and value == int(value)):
         return kind(value)
     if kind in (str, bool) and isinstance(value, kind) and (not choices or value in choices):
-        return value
+        return str.__str__(value) if kind is str else value  # an Enum's member becomes its text
 
     wanted = f"one of {', '.join(choices)}" if choices else _NOUNS[kind]
     if math.isfinite(least):
         wanted += f" from {least} to {most}" if math.isfinite(most) else f", {least} or more"
-    hint = " Pass a network of your own as Run(..., model=)." if field.name == "model" else ""
+    hint = ""
+    if field.name in ("model", "attack", "augment") and callable(value):
+        hint = f" Pass your own as Run(..., {field.name}=)."
+    elif kind is float and isinstance(value, int | float) and abs(value) > LARGEST_FLOAT32:
+        hint = f" In float32, anything above {LARGEST_FLOAT32:g} is infinite."
     raise UserError(f"{field.name} must be {wanted}, not {value!r}.{hint}")
 
 
@@ -201,15 +216,14 @@ def training_attack(config: Config) -> Attack:
     return Attack(config.eps, steps, step_size, start, config.attack_batchnorm == "batch")
 
 
-def learning_rate(config: Config, steps_done: int) -> float:
-    """The rate of the next step. It depends on the count alone, so a resumed run has it right."""
+def rate_factor(config: Config, steps_done: int) -> float:
+    """The next step's share of the highest learning rate. It depends on the count alone."""
     if config.steps is None or config.schedule == "constant":
-        return config.learning_rate
+        return 1.0
     if config.schedule == "step":
-        decays = sum(steps_done >= round(share * config.steps) for share in config.milestones)
-        return config.learning_rate * 0.1**decays
+        return 0.1 ** sum(steps_done >= round(share * config.steps) for share in config.milestones)
     if config.schedule == "cosine":
-        return config.learning_rate * (1 + math.cos(math.pi * steps_done / config.steps)) / 2
+        return (1 + math.cos(math.pi * steps_done / config.steps)) / 2
     # One cycle: a straight line up over the first 30% of the run, and another down to 0.
     progress = (steps_done + 0.5) / config.steps
-    return config.learning_rate * min(progress / 0.3, (1 - progress) / 0.7)
+    return min(progress / 0.3, (1 - progress) / 0.7)

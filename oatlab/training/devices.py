@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from oatlab.messages import UserError
+from oatlab.messages import UserError, warn
 
 
 def choose_device(name: str = "auto", local_rank: int = 0) -> torch.device:
@@ -31,7 +31,25 @@ def choose_precision(name: str, device: torch.device) -> torch.dtype | None:
     if name == "auto" and device.type == "cuda":
         # A T4 (capability 7.5) claims bf16 but emulates it, slowly.
         name = "bf16" if torch.cuda.get_device_capability(device)[0] >= 8 else "fp16"
+    if name in ("bf16", "fp16") and not _has_hardware_for(name, device):
+        warn(
+            f"This {device.type.upper()} has no {name} arithmetic, and emulating it can be many "
+            'times slower than fp32. Use precision="auto".'
+        )
     return {"bf16": torch.bfloat16, "fp16": torch.float16}.get(name)
+
+
+def _has_hardware_for(precision: str, device: torch.device) -> bool:
+    if device.type == "cuda":
+        return precision == "fp16" or torch.cuda.get_device_capability(device)[0] >= 8
+    if device.type != "cpu":
+        return True
+    # torch has only private names for these questions, and not in every release.
+    supported = getattr(torch.ops.mkldnn, f"_is_mkldnn_{precision}_supported", lambda: False)()
+    if precision == "bf16" and torch.backends.cpu.get_cpu_capability() == "AVX512":
+        # oneDNN says yes to any AVX-512 processor, and emulates on the older ones.
+        return supported and getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)()
+    return supported
 
 
 def describe(device: torch.device) -> str:

@@ -16,7 +16,7 @@ from oatlab.messages import UserError, warn
 from oatlab.models.weights import read_tensors
 from oatlab.training.config import FREE_ON_RESUME, Config
 
-CHECKPOINT_FORMAT = 1
+CHECKPOINT_FORMAT = 2  # 1 had no optimiser, attack or augmentation of the user's, and no extensions
 
 # A notebook cell that is run again makes a second Run on the same folder. It takes over.
 _writers: "weakref.WeakValueDictionary[Path, RunFolder]" = weakref.WeakValueDictionary()
@@ -40,7 +40,11 @@ class RunFolder:
         file = self.path / "checkpoint.pt"
         state = read_checkpoint(file) if file.exists() else None
         if state is not None:
-            check_same_run(self.path, state["identity"], self.identity)
+            stored, steps = state["identity"], self.identity["config"]["steps"]
+            if state["steps_done"] == stored["config"]["steps"] < (steps or 0):  # given more steps
+                stored["config"]["steps"] = steps
+                state["extended_at"].append(state["steps_done"])
+            check_same_run(self.path, stored, self.identity)
         elif any((self.path / name).exists() for name in ("model.pt", "best.pt", "result.json")):
             raise UserError(
                 f"{self.path} holds a model or a result but no checkpoint, and a new run would "
@@ -76,9 +80,12 @@ def folder_name(words: Iterable[str], key: object) -> str:
 
 
 def read_checkpoint(file: Path) -> dict[str, Any]:
-    state = read_tensors(file)
+    advice = "Nothing was changed. Restore it from a copy, or start again in another folder."
+    if file.with_name("model.pt").exists():
+        advice += " The run's last and best weights are also in model.pt and best.pt, beside it."
+    state = read_tensors(file, advice)
     check_format(file, state, CHECKPOINT_FORMAT)
-    return state
+    return {"extended_at": [], **state}
 
 
 def check_format(file: Path, content: Any, newest: int) -> None:

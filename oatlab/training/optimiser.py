@@ -2,8 +2,10 @@
 
 import contextlib
 import inspect
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -14,27 +16,46 @@ from oatlab.training import distributed
 from oatlab.training.config import Config
 from oatlab.training.devices import choose_precision
 
+OptimiserSource = Callable[[list[nn.Parameter]], torch.optim.Optimizer]
+
 
 class Optimiser:
-    """SGD that gathers the gradient over a step's micro-batches and processes, then updates."""
+    """SGD, or the one that `build` makes. It gathers a step's gradient in parts, then updates."""
 
-    def __init__(self, model: nn.Module, config: Config) -> None:
+    def __init__(self, model: nn.Module, config: Config, build: OptimiserSource | None) -> None:
         self.model, self.accumulate, self.gathered = model, config.accumulate, 0
+        self.build = build
         self.device, _ = tuning.placement(model)
         self.precision = choose_precision(config.precision, self.device)
-        self.sgd = _sgd(model, config, self.device)
+        weights = [weight for weight in model.parameters() if weight.requires_grad]
+        if not weights:
+            raise UserError("The model has no weights to train. Call model.requires_grad_(True).")
+        self.inner = _sgd(weights, config) if build is None else _own(build, weights, model)
+        self.highest_rates = [float(group["lr"]) for group in self.inner.param_groups]
         self.scaler = _scaler(self.device) if self.precision == torch.float16 else None
         if config.compile:
             tuning.compile_model(model)
         distributed.copy_rank_0(model.parameters())
 
-    def begin(self, learning_rate: float) -> range:
+    def for_copy(self, model: nn.Module) -> OptimiserSource | None:
+        """`build`, for a copy of the model. A user's function may name the original's weights."""
+        copies = dict(zip(self.model.parameters(), model.parameters(), strict=True))
+
+        def build(weights: list[nn.Parameter]) -> torch.optim.Optimizer:
+            assert self.build is not None
+            optimiser = self.build(weights)
+            for group in optimiser.param_groups:
+                group["params"] = [copies.get(weight, weight) for weight in group["params"]]
+            return optimiser
+
+        return None if self.build is None else build
+
+    def begin(self, rate_factor: float) -> range:
         """Start a step. Returns the parts of its batch that this process takes."""
-        if not self.model.training:
-            self.model.train()
         distributed.copy_rank_0(self.model.buffers())  # BatchNorm's running statistics
-        self.sgd.param_groups[0]["lr"] = learning_rate
-        self.sgd.zero_grad()
+        for group, highest in zip(self.inner.param_groups, self.highest_rates, strict=True):
+            group["lr"] = highest * rate_factor
+        self.model.zero_grad()
         self.gathered = 0
         first = distributed.rank() * self.accumulate
         return range(first, first + self.accumulate)
@@ -58,33 +79,67 @@ class Optimiser:
             return
         distributed.average(w.grad for w in self.model.parameters() if w.grad is not None)
         if self.scaler:
-            self.scaler.step(self.sgd)
+            self.scaler.step(self.inner)
             self.scaler.update()
         else:
-            self.sgd.step()
+            self.inner.step()
 
     def state(self) -> dict[str, Any]:
-        return {
-            "model": snapshot(self.model),
-            "momentum": [buffer.to("cpu", copy=True) for buffer in self._momentum()],
-            "scaler": self.scaler.state_dict() if self.scaler else None,
-        }
+        scaler = self.scaler.state_dict() if self.scaler else None
+        state = {"model": snapshot(self.model), "scaler": scaler}
+        if self.build is None:
+            return {**state, "momentum": _plain(self._momentum())}
+        return {**state, "optimiser": _plain(self.inner.state_dict())}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.model.load_state_dict(state["model"])
-        for buffer, saved in zip(self._momentum(), state["momentum"], strict=True):
-            buffer.copy_(saved)
+        try:
+            if self.build is None:
+                for buffer, saved in zip(self._momentum(), state["momentum"], strict=True):
+                    buffer.copy_(saved)
+            else:
+                self.inner.load_state_dict(state["optimiser"])
+        except ValueError as error:
+            raise UserError(
+                "The stored run trained other weights of the model. Freeze the same layers as "
+                "then to resume it, or choose another folder."
+            ) from error
         if self.scaler and state["scaler"]:
             self.scaler.load_state_dict(state["scaler"])
 
     def _momentum(self) -> list[Tensor]:
-        return [state["momentum_buffer"] for state in self.sgd.state.values()]
+        return [state["momentum_buffer"] for state in self.inner.state.values()]
 
 
-def _sgd(model: nn.Module, config: Config, device: torch.device) -> torch.optim.SGD:
-    weights = [weight for weight in model.parameters() if weight.requires_grad]
-    if not weights:
-        raise UserError("The model has no weights to train. Call model.requires_grad_(True).")
+def _own(build: OptimiserSource, weights: list[nn.Parameter], model: nn.Module) -> Any:
+    optimiser = build(weights) if callable(build) else None
+    if not isinstance(optimiser, torch.optim.Optimizer):
+        raise UserError(
+            "optimiser= takes a function that makes one, so that each run can have its own: "
+            "optimiser=lambda parameters: torch.optim.AdamW(parameters, 1e-3)."
+        )
+    trained = {weight for group in optimiser.param_groups for weight in group["params"]}
+    if not trained <= set(model.parameters()):
+        raise UserError(
+            "The optimiser holds weights that are not those of the run's model, which may be a "
+            "copy of yours. Make it from the parameters that the function is given."
+        )
+    return optimiser
+
+
+def _plain(value: Any) -> Any:
+    """A copy, on the CPU, that torch.load can read with weights_only."""
+    if isinstance(value, Tensor):
+        return value.to("cpu", copy=True)
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map(_plain, value))
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _sgd(weights: list[nn.Parameter], config: Config) -> torch.optim.SGD:
+    device = weights[0].device
     can_fuse = device.type == "cuda" and "fused" in inspect.signature(torch.optim.SGD).parameters
     speed: dict[str, Any] = {"fused": True} if can_fuse else {"foreach": device.type != "mps"}
     optimiser = torch.optim.SGD(

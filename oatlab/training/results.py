@@ -9,15 +9,16 @@ import torch
 from torch import nn
 
 from oatlab import __version__
-from oatlab.data import ImageSet, as_target, fit, load
+from oatlab.data import ImageSet, as_target, fit
 from oatlab.evaluation import evaluate
+from oatlab.evaluation.batches import predict
 from oatlab.files import write_text
 from oatlab.messages import UserError, warn
 from oatlab.models.weights import read_tensors
 from oatlab.training.config import Config, attack_batch_size
 from oatlab.training.devices import describe
 from oatlab.training.folder import check_format, read_checkpoint
-from oatlab.training.inputs import describe_images, network_of
+from oatlab.training.inputs import describe_images, load_at, stored_network
 from oatlab.training.run import Run
 
 RESULT_FORMAT = 1
@@ -65,7 +66,11 @@ def record(
         "best_step": run.best_step,
         "best_accuracy": best.accuracy,
         "best_interval": best.interval,
-        "warnings": [*_slider_warning(run), *dict.fromkeys(last.warnings + best.warnings)],
+        "warnings": [
+            *_extension_note(run),
+            *_slider_warning(run),
+            *dict.fromkeys(last.warnings + best.warnings),
+        ],
         "test": settings,
         **run.identity,
         "oatlab": __version__,
@@ -95,30 +100,20 @@ def reopen(folder: Path, best: bool, source: str | None) -> tuple[Config, nn.Mod
     `source` names data to test on in place of the run's own.
     """
     about, weights = _stored(folder, best)
-    if own := about["inputs"]["own model"]:
-        raise UserError(
-            f"This run trained a network of your own ({own}), which only your code can build. Load "
-            "model.pt into it, and call oatlab.evaluate."
-        )
+    model = stored_network(about, weights)
     if not (name := source or about["target"]):
         raise UserError("The run's data set has no name. Give its path with --target.")
-    shape, target = tuple(about["shape"]), load(name)
-    if target.train.shape[1:] != shape[1:]:  # the networks take any size, so none would complain
-        target = load(name, shape[-1])
-    target = as_target(target)
+    target = as_target(load_at(name, about["shape"]))
     assert target.test is not None
     if source is None and describe_images(target.train) != about["inputs"]["target set"]:
         warn(f"{name} is not the data that this run was trained on: its images have changed.")
-    config, classes = Config(**about["config"]), len(target.classes)
-    model = network_of(config, classes, shape)
-    try:
-        model.load_state_dict(weights)
-    except RuntimeError as error:
+    images = fit(target.test, about["shape"])
+    if predict(model, images[:2]).shape[1] != len(target.classes):
         raise UserError(
-            f"The run's weights do not fit the {classes} classes of {name}. Name the data that it "
-            "was trained on with --target."
-        ) from error
-    return config, model.eval(), fit(target.test, shape)
+            f"The run's weights do not fit the {len(target.classes)} classes of {name}. Name the "
+            "data that it was trained on with --target."
+        )
+    return Config(**about["config"]), model, images
 
 
 def _stored(folder: Path, best: bool) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -130,6 +125,15 @@ def _stored(folder: Path, best: bool) -> tuple[dict[str, Any], dict[str, Any]]:
     state = read_checkpoint(folder / "checkpoint.pt")
     chosen = (state["validation"]["best"] if best else None) or state["learner"]
     return state["identity"], chosen["model"]
+
+
+def _extension_note(run: Run) -> list[str]:
+    if not run.extended_at or run.config.schedule == "constant":
+        return []
+    return [
+        f"This run had finished at step {run.extended_at[0]:,} and was given more, so its learning "
+        "rates are not those of a run that was this long from the start."
+    ]
 
 
 def _slider_warning(run: Run) -> list[str]:

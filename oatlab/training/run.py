@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from oatlab import seeds, tuning
+from oatlab.attacks import as_attack, check_count
 from oatlab.data import Dataset, ImageSet, as_target
 from oatlab.evaluation.batches import predict
 from oatlab.messages import UserError, announce, memory_advice
@@ -20,11 +21,11 @@ from oatlab.models.weights import snapshot
 from oatlab.objectives import Objective
 from oatlab.training import devices, distributed, inputs, interrupts
 from oatlab.training.algorithm import train_step
-from oatlab.training.batches import Sampler, batch_sizes
-from oatlab.training.config import Config, learning_rate
+from oatlab.training.batches import Augment, Sampler, batch_sizes
+from oatlab.training.config import Config, rate_factor, training_attack
 from oatlab.training.folder import RunFolder
 from oatlab.training.history import History
-from oatlab.training.optimiser import Optimiser
+from oatlab.training.optimiser import Optimiser, OptimiserSource
 from oatlab.training.splits import split
 from oatlab.training.validation import Validator
 
@@ -34,8 +35,9 @@ CHECKPOINT_SECONDS = 300
 class Run:
     """A model in training. With `ood` it is OAT; without, the baseline of the same size.
 
-    `model` and `objective` replace the ones that `config` names. `unlabelled` images are
-    pseudo-labelled (Eq. 23). With `out`, the run is saved in that folder and resumes from it.
+    `model`, `objective`, `optimiser`, `attack` and `augment` replace the ones that `config` names;
+    docs/training.md describes each. `unlabelled` images are pseudo-labelled (Eq. 23). With `out`,
+    the run is saved in that folder and resumes from it.
     """
 
     def __init__(
@@ -46,59 +48,115 @@ class Run:
         *,
         model: inputs.ModelSource = None,
         objective: Objective | None = None,
+        optimiser: OptimiserSource | None = None,
+        attack: Callable[..., Tensor] | None = None,
+        augment: Augment | None = None,
         unlabelled: Dataset | ImageSet | None = None,
         out: str | Path | None = None,
     ) -> None:
         if not isinstance(config, Config):
             raise UserError("A Run starts with its settings: Run(oatlab.Config(), target, ood).")
+        if augment is not None and not callable(augment):
+            raise UserError(
+                "augment= takes a function of an image. True or False go in the Config."
+            )
         self.config = config
         self.device = devices.choose_device(config.device, distributed.local_rank())
         distributed.join(self.device)
+        tuning.reuse_freed_memory()
+
         self.target = as_target(target)
         self.ood = None if ood is None else inputs.ood_images(config, ood, self.target)
         extra = None
         if unlabelled is not None:
             extra = inputs.unlabelled_images(config, unlabelled, self.target)
         self.train_set, validation_set = split(config, self.target)
+
         self.model: nn.Module = inputs.make_model(config, model, self.target, self.device)
+        self._frozen = inputs.frozen_layers(self.model)
+        inputs.set_training_mode(self.model, self._frozen)
+        self._optimiser = Optimiser(self.model, config, optimiser)
         self._objective = objective or inputs.objective_of(config)
-        own_model = None if model is None else self.model
-        self.identity = inputs.identity(config, self.target, self.ood, extra, own_model, objective)
+        attacker = training_attack(config) if attack is None else as_attack(attack)
+        self._attack = None if config.method == "standard" else attacker
+
+        own = {
+            "model": None if model is None else self.model,
+            "objective": objective,
+            "optimiser": None if optimiser is None else self._optimiser.inner,
+            "attack": attack,
+            "augment": augment,
+        }
+        self._check(own)
+        self.identity = inputs.identity(config, self.target, self.ood, extra, own)
+        self.identity["sources"] = inputs.source_names(ood=ood, unlabelled=unlabelled)
         self._folder = None
         if out is not None and distributed.rank() == 0:
             self._folder = RunFolder(out, self.identity)
         stored = distributed.from_rank_0(self._folder.open() if self._folder else None)
+        self.extended_at: list[int] = stored["extended_at"] if stored else []
 
         if extra is not None and extra.labels is None:
             batch_sizes(config, self.ood is not None, True)  # refuse before training the teacher
-            extra = self._pseudo_label(extra, out)
+            extra = self._pseudo_label(extra, augment, out)
+        sources = {"target": self.train_set, "ood": self.ood, "unlabelled": extra}
         classes = len(self.target.classes)
-        self._sampler = Sampler(
-            config, self.model, classes, target=self.train_set, ood=self.ood, unlabelled=extra
-        )
-        self._attack = None if config.method == "standard" else self._sampler.attack
-        self._validator = Validator(config, validation_set, self.train_set, self.ood)
-        self._optimiser = Optimiser(self.model, config)
+        self._sampler = Sampler(config, self.model, classes, attacker, augment, **sources)
+        self._validator = Validator(config, attacker, validation_set, self.train_set, self.ood)
         self._history = History()
         self._alpha, self._gamma = config.alpha, config.gamma
         self.steps_done, self._mid_step = 0, False
         self._save_at = time.monotonic() + CHECKPOINT_SECONDS
-        tuning.reuse_freed_memory()
         if stored is not None:
             self._restore(stored)
-            announce(f"Resuming {out} at step {self.steps_done:,}.")
+            longer = ", with more steps than it had" if self.steps_done in self.extended_at else ""
+            announce(f"Resuming {out} at step {self.steps_done:,}{longer}.")
+
+    @staticmethod
+    def load(
+        folder: str | Path,
+        target: Dataset | None = None,
+        ood: Dataset | ImageSet | None = None,
+        **parts: Any,
+    ) -> "Run":
+        """Reopen the run in `folder`. Its settings, history and model need no data.
+
+        To train on, it loads its data by name. Pass any that has none, and any parts of your own,
+        as you passed them to `Run`.
+        """
+        from oatlab.training.saved import SavedRun  # a subclass, so it cannot be imported earlier
+
+        return SavedRun(folder, target=target, ood=ood, **parts)
+
+    def extend(self, steps: int) -> "Run":
+        """Give the run so many more steps, for `train` or the panel to take.
+
+        From here on, the learning rate is that of a run that was this long from the start.
+        """
+        check_count("steps", steps)
+        if self.config.steps is None:
+            raise UserError("This run has no limit on its steps. Call train(until=...).")
+        before = self.config.steps
+        self._validator.config = self.config = self.config.replace(steps=before + steps)
+        self.extended_at = [*self.extended_at, before]
+        self.identity = {**self.identity, "config": dict(vars(self.config))}
+        if self._folder:
+            self._folder.identity = self.identity
+        return self
 
     def step(self) -> None:
         """One update, and nothing else."""
         self._stop_if_diverged()
         if self.finished:
-            raise UserError(f"The run has taken its {self.steps_done:,} steps. Start a longer one.")
+            raise UserError(f"The run has taken its {self.steps_done:,} steps. Call extend(...).")
         alpha, gamma = self._alpha, self._gamma
-        rate = learning_rate(self.config, self.steps_done)
+        factor = rate_factor(self.config, self.steps_done)
+        rate = factor * self._optimiser.highest_rates[0]
         key = (self.config.seed, "dropout", self.steps_done, distributed.rank())
         with interrupts.held(), self._memory_advice(), seeds.seeded(*key, device=self.device):
             self._mid_step = True
-            parts = self._optimiser.begin(rate)
+            inputs.set_training_mode(self.model, self._frozen)
+            parts = self._optimiser.begin(factor)
             losses = torch.stack([self._train_on(part, alpha, gamma) for part in parts]).mean(0)
             distributed.average([losses])
             self.steps_done += 1
@@ -140,21 +198,22 @@ class Run:
 
     def fork(self, alpha: float | None = None, *, gamma: float | None = None) -> "Run":
         """A twin with the same weights, past and future batches, and no folder."""
+        validator = copy.copy(self._validator)
         twin = copy.copy(self)
         twin.alpha = self.alpha if alpha is None else alpha
         twin.gamma = self.gamma if gamma is None else gamma
         twin.model = copy.deepcopy(self.model)
         twin._folder = None
-        twin._optimiser = Optimiser(twin.model, self.config)
-        twin._history, twin._validator = History(), copy.copy(self._validator)
+        twin._optimiser = Optimiser(twin.model, self.config, self._optimiser.for_copy(twin.model))
+        twin._history, twin._validator = History(), validator
         twin._restore({**self._state(), "alpha": twin.alpha, "gamma": twin.gamma})
         return twin
 
     def best_model(self) -> nn.Module:
         """A copy of the model as it was at its best validation; before any, as it is now."""
         model = copy.deepcopy(self.model)
-        if self._validator.best is not None:
-            model.load_state_dict(self._validator.best["model"])
+        if self._validated.best is not None:
+            model.load_state_dict(self._validated.best["model"])
         return model.eval()
 
     def save(self) -> None:
@@ -194,7 +253,9 @@ class Run:
     @property
     def knob(self) -> str | None:
         """Which of "alpha" and "gamma" acts on this run; neither does without OOD data."""
-        return None if self.ood is None else "gamma" if self.config.mixing == "mixup" else "alpha"
+        if self.identity["inputs"]["OOD set"] is None:
+            return None
+        return "gamma" if self.config.mixing == "mixup" else "alpha"
 
     @property
     def finished(self) -> bool:
@@ -208,7 +269,7 @@ class Run:
     @property
     def validation(self) -> dict[str, list[Any]]:
         """A row a validation: step, clean, robust, train, ood_confidence, ood_profile."""
-        return self._validator.columns
+        return self._validated.columns
 
     @property
     def folder(self) -> Path | None:
@@ -216,18 +277,30 @@ class Run:
 
     @property
     def best_step(self) -> int:
-        return self._validator.best["step"] if self._validator.best else self.steps_done
+        return self._validated.best["step"] if self._validated.best else self.steps_done
 
     def __repr__(self) -> str:
         kind = f"OAT, {self.knob} {getattr(self, self.knob):g}" if self.knob else "baseline"
         return f"<Run: {self.config.method}, {kind}, step {self.steps_done} of {self.config.steps}>"
 
+    @property
+    def _validated(self) -> Any:
+        """The validations' `columns`, and the `best` of them."""
+        return self._validator
+
+    def _check(self, own: dict[str, Any]) -> None:
+        inputs.check_own_parts(self.config, own)
+        inputs.announce_subset(self.config, self.target)
+
     def _train_on(self, part: int, alpha: float, gamma: float) -> Tensor:
         """One micro-batch. Returns its loss, and the means of its target and OOD images' losses."""
         sampler = self._sampler.at(self.steps_done, part, gamma)
+        # A user's objective may need more of their model than its logits.
+        as_it_is = self.identity["inputs"]["own objective"]
+        model = self.model if as_it_is else tuning.adapted(self.model)
         with self._optimiser.autocast():
             loss, losses = train_step(
-                self.model, sampler, self._optimiser, alpha, self._attack, self._objective
+                model, sampler, self._optimiser, alpha, self._attack, self._objective
             )
         if losses.ndim == 0:
             if self.knob == "alpha" and (self.steps_done, part) == (0, 0):
@@ -255,18 +328,26 @@ class Run:
             raise UserError(
                 f"The loss or the weights became NaN or infinite at step "
                 f"{self._history.diverged_at:,}, with alpha={self.alpha:g} and learning_rate="
-                f"{self.config.learning_rate:g}. Start a run with smaller ones; {kept} the last "
-                "good checkpoint, if there was one."
+                f"{self._optimiser.highest_rates[0]:g}. Start a run with smaller ones; {kept} the "
+                "last good checkpoint, if there was one."
             )
 
-    def _pseudo_label(self, images: ImageSet, out: str | Path | None) -> ImageSet:
+    def _pseudo_label(
+        self, images: ImageSet, augment: Augment | None, out: str | Path | None
+    ) -> ImageSet:
         """Label `images` by a standard model trained on the same target images."""
         announce(f"Training a standard model to pseudo-label {len(images):,} images.")
         config = self.config.replace(
             method="standard", mixing="none", shares=None, weights=None, selection="validation"
-        ).replace(steps=self.config.steps or Config.steps)
+        ).replace(steps=min(self.extended_at, default=self.config.steps or Config.steps))
         folder = None if out is None else Path(out) / "teacher"
-        teacher = Run(config, self.target, model=copy.deepcopy(self.model), out=folder).train()
+        model = copy.deepcopy(self.model)
+        parts: Any = {
+            "model": model,
+            "optimiser": self._optimiser.for_copy(model),
+            "augment": augment,
+        }
+        teacher = _Teacher(config, self.target, out=folder, **parts).train()
         labels = predict(teacher.model, images).argmax(1)
         return ImageSet(images.images, distributed.from_rank_0(labels))
 
@@ -274,6 +355,7 @@ class Run:
         # The sampler, the generators and the schedule are functions of the seed and steps_done.
         return {
             "steps_done": self.steps_done,
+            "extended_at": self.extended_at,
             "alpha": self._alpha,
             "gamma": self._gamma,
             "learner": self._optimiser.state(),
@@ -287,3 +369,10 @@ class Run:
         self._optimiser.restore(state["learner"])
         self._history.restore(state["history"])
         self._validator.restore(state["validation"])
+
+
+class _Teacher(Run):
+    """The standard model that pseudo-labels. Its settings are not the user's to be told about."""
+
+    def _check(self, own: dict[str, Any]) -> None:
+        pass

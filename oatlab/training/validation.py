@@ -8,6 +8,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from oatlab import seeds, tuning
+from oatlab.attacks import Attack, OwnAttack
 from oatlab.data import ImageSet
 from oatlab.evaluation import checks
 from oatlab.evaluation.accuracy import measure, plan_attacks, sample
@@ -15,7 +16,7 @@ from oatlab.evaluation.batches import predict
 from oatlab.evaluation.report import Report
 from oatlab.messages import warn
 from oatlab.models.weights import snapshot
-from oatlab.training.config import Config, attack_batch_size, training_attack, validation_interval
+from oatlab.training.config import Config, attack_batch_size, validation_interval
 
 COLUMNS = ("step", "clean", "robust", "train", "ood_confidence", "ood_profile")
 PROBES = 256  # training and OOD images looked at in each validation
@@ -23,18 +24,24 @@ PROBES = 256  # training and OOD images looked at in each validation
 
 class Validator:
     def __init__(
-        self, config: Config, images: ImageSet | None, train: ImageSet, ood: ImageSet | None
+        self,
+        config: Config,
+        attack: Attack | OwnAttack,
+        images: ImageSet | None,
+        train: ImageSet,
+        ood: ImageSet | None,
     ) -> None:
         self.config, self.images = config, images
+        # Validation is within the training attack's budget; a user's function does not state one.
+        self.attack = attack if isinstance(attack, Attack) else Attack(config.eps, 10, 0)
         self.train = sample(train, PROBES)
         self.ood = None if ood is None else sample(ood, PROBES)
-        self.every = validation_interval(config)
         self.columns: dict[str, list[Any]] = {name: [] for name in COLUMNS}
         self.best: dict[str, Any] | None = None  # its step, score and weights
         self._warned = False
 
     def is_due(self, step: int) -> bool:
-        return step % self.every == 0 or step == self.config.steps
+        return step % validation_interval(self.config) == 0 or step == self.config.steps
 
     def validate(self, model: nn.Module, step: int, between: Callable[[], object]) -> None:
         if self.images is None or step in self.columns["step"][-1:]:
@@ -53,7 +60,7 @@ class Validator:
                 "ood_confidence": profile[0] if profile else math.nan,
                 "ood_profile": profile,
             }
-            if adversarial and training_attack(self.config).steps == 1 and not self._warned:
+            if adversarial and self.attack.steps == 1 and not self._warned:
                 fgsm = self._accuracy(model, self.images, ["fgsm"], between)["worst"]
                 if message := checks.collapse(fgsm, accuracy["worst"]):
                     self._warned = True
@@ -82,9 +89,19 @@ class Validator:
     def _accuracy(
         self, model: nn.Module, images: ImageSet, attacks: list[str], between: Callable[[], object]
     ) -> dict[str, float]:
-        eps, seed, batch = self.config.eps, self.config.seed, attack_batch_size(self.config)
-        plan = plan_attacks(attacks, eps)
-        correct = measure(model, images, plan, eps, seed, batch, worst_only=True, between=between)
+        eps, norm, batch_size = self.attack.eps, self.attack.norm, attack_batch_size(self.config)
+        plan = plan_attacks(attacks, eps, norm=norm)
+        correct = measure(
+            model,
+            images,
+            plan,
+            eps,
+            self.config.seed,
+            batch_size,
+            worst_only=True,
+            norm=norm,
+            between=between,
+        )
         return Report(correct).accuracy
 
 

@@ -86,7 +86,7 @@ def hooked():
 def test_a_model_that_cannot_be_tuned_takes_the_plain_path(build):
     run = tiny.run(model=build).train(progress=False)
     with tuning.attack_view(run.model) as view:
-        assert view is run.model
+        assert view.wrapped is run.model
     with tuning.plain():
         assert tiny.same_weights(run.model, tiny.run(model=build).train(progress=False).model)
 
