@@ -1,8 +1,11 @@
 """The time and memory that each notebook takes at class scale, with no browser.
 
-OMP_NUM_THREADS=1 python benchmarks/notebooks.py [04 06 ...]
+OMP_NUM_THREADS=1 python benchmarks/notebooks.py [--save] [04 06 ...]
+
+With --save, the outputs of the same run are written into the notebook.
 """
 
+import argparse
 import resource
 import subprocess
 import sys
@@ -16,24 +19,30 @@ from nbclient import NotebookClient
 NOTEBOOKS = Path(__file__).resolve().parents[1] / "notebooks"
 
 
-def measure(path):
+def measure(path, save):
+    notebook = nbformat.read(path, as_version=4)
     started = time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
-        NotebookClient(nbformat.read(path, as_version=4), timeout=3600).execute(cwd=folder)
+        client = NotebookClient(notebook, timeout=3600, record_timing=False, coalesce_streams=True)
+        client.execute(cwd=folder)
     kernel = resource.getrusage(resource.RUSAGE_CHILDREN)
     seconds, gigabytes = kernel.ru_utime + kernel.ru_stime, kernel.ru_maxrss / 2**20
     wall = time.monotonic() - started
     print(f"{path.stem} wall {wall:.0f} cpu {seconds:.0f} maxrss {gigabytes:.2f} GB")
+    if save:
+        notebook.metadata.pop("widgets", None)
+        nbformat.write(notebook, path)
 
 
 if __name__ == "__main__":
-    paths = [
-        p
-        for p in sorted(NOTEBOOKS.glob("*.ipynb"))
-        if p.name.startswith(tuple(sys.argv[1:] or [""]))
-    ]
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("numbers", nargs="*", default=[""])
+    parser.add_argument("--save", action="store_true")
+    options = parser.parse_args()
+    paths = [p for p in sorted(NOTEBOOKS.glob("*.ipynb")) if p.name.startswith((*options.numbers,))]
     if len(paths) == 1:
-        measure(paths[0])
+        measure(paths[0], options.save)
     else:  # A process each, since the system keeps only one peak for all of a process's children.
+        flags = ["--save"] if options.save else []
         for path in paths:
-            subprocess.run([sys.executable, __file__, path.name], check=True)
+            subprocess.run([sys.executable, __file__, path.name, *flags], check=True)

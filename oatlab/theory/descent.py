@@ -18,6 +18,7 @@ class Descent:
     nonrobust_weight: Array  # the sum of all the other weights
     standard_accuracy: Array  # exact, on the target distribution
     robust_accuracy: Array  # exact, under the attack or with the undesirable feature misleading
+    weights: Array  # at the end only: w1 and the others, where features that are alike have one
 
     def __repr__(self) -> str:
         return (
@@ -66,6 +67,7 @@ def summarise(path: Array, standard: Mixture, robust: Mixture, lam: float) -> De
         nonrobust_weight=path[:, 1:] @ standard.count[1:],
         standard_accuracy=accuracy(standard, w, 0.0),
         robust_accuracy=accuracy(robust, w, lam),
+        weights=path[-1].copy(),
     )
 
 

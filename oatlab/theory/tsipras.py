@@ -57,7 +57,7 @@ class TsiprasModel:
 
     def exact(self) -> TsiprasResult:
         """The accuracies themselves; that of the average is Φ((eta − lam)·√d)."""
-        data = self._mixture()
+        data = self.mixture()
         classifiers = np.array([0.0, 1 / self.d]), np.array([1.0, 0.0])
         return TsiprasResult(
             *(float(accuracy(data, w, lam)) for w in classifiers for lam in (0.0, self.lam))
@@ -72,7 +72,7 @@ class TsiprasModel:
         self, *, adversarial: bool = True, steps: int = 200, learning_rate: float | None = None
     ) -> Descent:
         """Logistic regression from Eq. 3's weights, on β_a or on β_s of Eq. 2."""
-        data = self._mixture()
+        data = self.mixture()
         path = descend(
             np.array([0.0, 1 / self.d]),
             [(1.0, data)],
@@ -82,7 +82,7 @@ class TsiprasModel:
         )
         return summarise(path, data, data, self.lam)
 
-    def _mixture(self) -> Mixture:
+    def mixture(self) -> Mixture:
         # y = −1 mirrors y = +1, so the two values of x1 are all the cases.
         return Mixture(
             share=np.array([self.p, 1.0 - self.p]),

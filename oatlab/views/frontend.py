@@ -4,9 +4,17 @@ import base64
 import sys
 from typing import Any
 
+import ipywidgets as widgets
 from IPython.core.getipython import get_ipython
 
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+
+# The animation only serves to run the script once, when the widgets have been laid out.
+_SCROLL = """<style>@keyframes oatlab-shown {}</style>
+<div style="animation: oatlab-shown 1ms 400ms" onanimationstart="
+  const box = this.closest('.widget-vbox'), place = box.getBoundingClientRect();
+  if (place.bottom > 0 && place.top < innerHeight) box.scrollIntoView({ block: 'nearest' });
+  this.remove()"></div>"""
 
 
 def kernel() -> Any:
@@ -22,6 +30,14 @@ def has_browser() -> bool:
         return True
     request = kernel().get_parent("shell") if hasattr(kernel(), "get_parent") else {}
     return bool(request.get("content", {}).get("allow_stdin", True))
+
+
+def scroll_into_view() -> Any:
+    """A child for a VBox, which brings all of the box on screen if part of it appears there.
+
+    Shift+Enter scrolls to the next cell, which would leave the sliders above the window.
+    """
+    return widgets.HTML(_SCROLL, layout=widgets.Layout(height="0", margin="0", overflow="hidden"))
 
 
 def bundle(picture: bytes, text: str, widget: Any = None) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import html
 import math
+import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,11 @@ from matplotlib.figure import Figure
 from oatlab.views import frontend
 from oatlab.views.painter import Painter
 from oatlab.views.style import DRAWING, png
+
+# JupyterLab writes "model not found" in place of widgets whose kernel has gone.
+HIDE_DEAD_WIDGETS = """<style>
+.jp-OutputArea-child:has(+ * .oatlab-copy):not(:has(.oatlab-sliders)) { display: none }
+</style>"""
 
 
 @dataclass(frozen=True)
@@ -71,7 +77,7 @@ class Choice:
 def explore(
     figure: Figure, draw: Callable[..., Iterable[Artist] | None], /, **controls: Slider | Choice
 ) -> None:
-    """Show `figure` under `controls`, and call `draw(name=value, ...)` whenever one moves.
+    """Show `figure` with `controls`, and call `draw(name=value, ...)` whenever one moves.
 
     `draw` changes the figure in place. If it returns the artists that it changed (the same objects
     each time), only they are painted, which is about ten times as quick as painting everything.
@@ -82,10 +88,9 @@ def explore(
         moving = draw(**values)
         picture = png(figure)
         figure.set_layout_engine("none")
-    caption = "Figure at " + ", ".join(f"{name} = {value}" for name, value in values.items())
     if not frontend.has_browser():
         if frontend.kernel() is not None:
-            display(frontend.bundle(picture, caption), raw=True)
+            display(frontend.bundle(picture, _caption(values)), raw=True)
         return
 
     painter = Painter(figure)
@@ -93,20 +98,54 @@ def explore(
     inputs = {name: control.widget() for name, control in controls.items()}
     image = picture_widget(picture)
     problem = widgets.HTML()
+    row = widgets.HBox(list(inputs.values()), layout=widgets.Layout(flex_flow="row wrap"))
+    box = widgets.VBox([frontend.scroll_into_view(), row, image, problem])
+    save = _show_with_copy(box, picture, _caption(values))
 
     def redraw(_change: Any) -> None:
+        now = {name: widget.value for name, widget in inputs.items()}
         try:
             with DRAWING:
-                moving = draw(**{name: widget.value for name, widget in inputs.items()})
-                image.value = painter.frame(moving)
+                image.value = frame = painter.frame(draw(**now))
+            save(frame, _caption(now))
             problem.value = ""
         except Exception as error:  # Jupyter would put it in a log that nobody opens.
             problem.value = error_html(error)
 
     for widget in inputs.values():
         widget.observe(redraw, "value")
-    row = widgets.HBox(list(inputs.values()), layout=widgets.Layout(flex_flow="row wrap"))
-    display(frontend.bundle(picture, caption, widgets.VBox([row, image, problem])), raw=True)
+
+
+def _caption(values: dict[str, Any]) -> str:
+    return "Figure at " + ", ".join(f"{name} = {value}" for name, value in values.items())
+
+
+def _show_with_copy(box: Any, picture: bytes, caption: str) -> Callable[[bytes, str], None]:
+    """Show the widgets, and return a function that sets the picture which the notebook saves.
+
+    Widgets end with their kernel, and updating their output would break off a drag. So the picture
+    is a second output, which stays hidden for as long as the widgets are on the page.
+    """
+    if "google.colab" in sys.modules:  # Colab keeps the widgets' state with the notebook.
+        display(frontend.bundle(picture, caption, box), raw=True)
+        return lambda picture, caption: None
+
+    name = f"oatlab-copy-{box.model_id}"
+    hide = f"<style>.{name} {{ display: none !important }}</style>"
+    box.children += (widgets.HTML(hide, layout=widgets.Layout(display="none")),)
+    box.add_class("oatlab-sliders")
+
+    def copy(picture: bytes, caption: str) -> dict[str, Any]:
+        forms = frontend.bundle(picture, caption)
+        source = f"data:image/png;base64,{forms['image/png']}"
+        tag = f'<img class="oatlab-copy {name}" alt="{html.escape(caption)}" src="{source}">'
+        return forms | {"text/html": tag + HIDE_DEAD_WIDGETS}
+
+    view = frontend.bundle(picture, "Run this cell to get its sliders.", box)
+    del view["image/png"]
+    display(view, raw=True)
+    output = display(copy(picture, caption), raw=True, display_id=True)
+    return lambda picture, caption: output.update(copy(picture, caption), raw=True)
 
 
 def picture_widget(picture: bytes) -> Any:

@@ -2,6 +2,7 @@
 
 from oatlab.exercises import Function, notebook02, notebook03
 from oatlab.messages import UserError
+from oatlab.views.theory.boundary import explore_attack, explore_boundary
 from oatlab.views.theory.theorems import (
     convergence,
     error_maps,
@@ -18,6 +19,8 @@ __all__ = [
     "check",
     "convergence",
     "error_maps",
+    "explore_attack",
+    "explore_boundary",
     "explore_label",
     "explore_theorems",
     "explore_tradeoff",

@@ -88,7 +88,7 @@ def explore_theorems(model: AdversarialModel) -> Explorer:
         "grad_robust": top_lam / 2 + 0.4 * top_v,
         "grad_nonrobust": (top_eta + top_lam) / 2,
     }
-    fig, row = figure(1, 3, size=(10, 4.1))
+    fig, row = figure(1, 3, size=(10, 3.6))
     lines = []
     for axes, (name, top) in zip(row, tops.items(), strict=True):
         label, colour = QUANTITIES[name]
@@ -124,7 +124,7 @@ def explore_label(model: StandardModel) -> Explorer:
         "sigma1": slider("σ1", 0.0, 2.0, model.sigma1, 0.05),
     }
     weights = np.linspace(-3, 3, 61)
-    fig, axes = figure(size=(8, 4.2))
+    fig, axes = figure(size=(8, 3.2))
     top = 0.5 * sliders["kappa"].high + 0.2 * model.sigma2
     axes.set(xlabel="w2", ylabel=QUANTITIES["grad_undesirable"][0], xlim=(-3, 3), ylim=(-top, top))
     axes.axhline(0, color=GUIDE, linewidth=0.8)
@@ -142,6 +142,8 @@ def explore_label(model: StandardModel) -> Explorer:
         models = [model.replace(**values, w2=w2) for w2 in weights]
         curve = np.array([one.exact().grad_undesirable for one in models])
         exact.set_data(weights, curve)
+        height = max(top, 1.05 * np.abs(curve).max())
+        axes.set_ylim(-height, height)
         paper.set_data(weights, [one.paper().grad_undesirable for one in models])
         # The loss is convex, so its gradient rises, and descent ends where that crosses 0.
         zero = np.interp(0, curve, weights, left=np.nan, right=np.nan)

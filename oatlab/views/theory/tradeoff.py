@@ -18,7 +18,7 @@ def explore_tradeoff(model: TsiprasModel) -> Explorer:
         "d": slider("d", 1, 1000, model.d, 1),
         "p": slider("p", 0.5, 1.0, model.p, 0.01),
     }
-    fig, axes = figure(size=(8, 4))
+    fig, axes = figure(size=(8, 3.2))
     styles = {"color": NONROBUST, **EXACT}, {"color": ROBUST, **EXACT}
     legend(fig, dict(zip(("average of the weak features", "sign(x1)"), styles, strict=True)))
     average, feature = (axes.plot([], [], **style)[0] for style in styles)

@@ -68,7 +68,7 @@ def alpha_sweep(model: Model, **options: Any) -> Figure:
         for axes, values in zip(row, np.transpose(ends), strict=True):
             axes.plot(alphas, values, **style)
     for axes, label, end in zip(row, _labels(model), baseline, strict=True):
-        axes.axhline(end, **_BASELINE)
+        axes.plot(alphas[[0, -1]], [end, end], **_BASELINE)
         axes.set(xscale="log", xlabel="α", ylabel=label)
         axes.set_xticks([0.01, 0.1, 1, 10, 100], ["0.01", "0.1", "1", "10", "100"])
     legend(fig, styles)
@@ -82,7 +82,7 @@ def _series(path: Descent) -> Array:
 
 def _labels(model: Model) -> list[str]:
     if isinstance(model, AdversarialModel):
-        weights = ["robust weight w1", "sum of non-robust weights"]
+        weights = ["robust weight w1", "Σ non-robust weights"]
         return [*weights, "standard accuracy (%)", "robust accuracy (%)"]
     weights = ["desirable weight w1", "undesirable weight w2"]
     return [*weights, "standard accuracy (%)", "accuracy, z2 shuffled (%)"]
