@@ -9,7 +9,7 @@ from typing import Any, Literal
 import ipywidgets as widgets
 
 from oatlab.training import Run
-from oatlab.views import style
+from oatlab.views import frontend, style
 from oatlab.views.arms import SYMBOLS, Arms, knob_value
 from oatlab.views.sliders import picture_widget
 
@@ -28,25 +28,31 @@ class Knob:
     def __init__(self, run: Run, label: str, colour: str, highest: float) -> None:
         self.run, self._agreed = run, knob_value(run)
         self.slider = widgets.FloatSlider(
-            value=self._agreed,
-            max=max(highest, self._agreed),
-            step=0.05,
+            max=highest,
+            step=0.01,
             description=f"{label}{SYMBOLS[str(run.knob)]}",
             style={"handle_color": colour, "description_width": "3.6em"},
             layout=widgets.Layout(flex="1 1 0", width="auto", min_width="14em"),
         )
+        self._show(self._agreed)
 
     def sync(self) -> Literal["user", "code"] | None:
         """Pass a change on, whichever side made it, and say who that was."""
         if dragged := (wanted := self.slider.value) != self._agreed:
             setattr(self.run, str(self.run.knob), wanted)
         elif (wanted := knob_value(self.run)) != self._agreed:  # a schedule, or another widget
-            self.slider.max = max(self.slider.max, wanted)
-            self.slider.value = wanted
+            self._show(wanted)
         else:
             return None
         self._agreed = wanted
         return "user" if dragged else "code"
+
+    def _show(self, value: float) -> None:
+        """Widen the slider, and refine its step, as far as `value` needs."""
+        decimals = next((n for n in (2, 3) if round(value, n) == round(value, 9)), 4)
+        self.slider.max = max(self.slider.max, value)
+        self.slider.step, self.slider.readout_format = 10**-decimals, f".{decimals}f"
+        self.slider.value = value
 
 
 class Controls:
@@ -66,6 +72,7 @@ class Controls:
         self.box = widgets.VBox(
             [
                 widgets.HTML(CSS, layout=widgets.Layout(display="none")),
+                frontend.scroll_into_view(),
                 self._sliders,
                 widgets.HBox([*(buttons if interactive else []), *bar, self._status]),
                 self.image,
@@ -92,6 +99,11 @@ class Controls:
         if self.arms.last_step:
             # Rounded, so that most frames send nothing.
             self._progress.value = round(self.arms.run.steps_done / self.arms.last_step, 2)
+
+    def freeze(self, picture: bytes, message: str) -> None:
+        """Leave only the last picture and a message, for a page whose output cannot be replaced."""
+        self.image.value = picture
+        self.box.children = [self.image, *map(widgets.Label, message.splitlines())]
 
     def close(self, keep_sliders: bool = False) -> None:
         """Free the widgets, which the kernel and the page would otherwise hold for ever."""

@@ -159,6 +159,8 @@ class Dashboard:
         title = {"run": "OAT" if run.knob else "No OOD data"}.get(role, role.capitalize())
         if run.knob:
             title += f", {SYMBOLS[run.knob]} = {knob_value(run):g}"
+        if role == "baseline" and run.config.steps and not run.finished:
+            title += f" (unfinished: {run.steps_done:,} steps)"
         self._text(role).set_text(f"{title}\n{', '.join(latest[:2])}")
 
     def _line(self, role: str, name: str, dash: Any = "-") -> Line2D:

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Mapping
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from IPython.display import display
 
@@ -17,17 +18,29 @@ from oatlab.views.arms import Arms
 from oatlab.views.controls import Controls
 from oatlab.views.dashboard import Dashboard
 from oatlab.views.pump import Pump
+from oatlab.views.reloads import Reloads
 from oatlab.views.sliders import error_html
 
 # The wait between frames, in multiples of a frame's cost to the kernel; on a laptop the browser
 # takes as much again from the same cores. Frames come sooner just after a slider has moved, when
 # someone is watching closely, and in a paced run, which has time to spare.
 SPACING, EAGER_SPACING, EAGER_SECONDS = 100, 12, 3.0
+PLOTTED = {"watch", "groups", "cue"}  # Naming one of these arguments replaces all three.
 CAPTION = "Training curves"
 NO_PUMP = (
     "This kernel cannot answer widgets while a cell runs. The plots are live; to change the "
     "slider, interrupt the kernel, move it, and call oatlab.live(run) again."
 )
+
+# The arguments of each call that was stopped early, for the call that goes on with its run.
+_stopped: "WeakKeyDictionary[Run, dict[str, Any]]" = WeakKeyDictionary()
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ends a "Run All". The panel has said why, so IPython is asked to show no traceback."""
+
+    def _render_traceback_(self) -> list[str]:
+        return ["Interrupted. The cells that were waiting have not run."]
 
 
 def live(
@@ -43,7 +56,9 @@ def live(
     cue: Cue | None = None,
     groups: Mapping[str, ImageSet] | None = None,
 ) -> Run | None:
-    """Train `run` under a slider and live plots. Call it again to go on after Stop.
+    """Train `run` under a slider and live plots.
+
+    After Stop or an interrupt, the next call keeps whichever arguments it does not give anew.
 
     baseline: a trained run, whose curves are laid underneath.
     twin: a fork of `run`, trained beside it. The Fork button makes one.
@@ -59,12 +74,32 @@ def live(
 
     Returns the twin, if there is one. With no browser, it trains and then shows the last picture.
     """
-    watch = {} if watch is None else watch
-    arms = Arms(run, twin, baseline, watch, schedule or {}, until, pace, groups, cue)
-    if frontend.has_browser():
-        Panel(arms, projector).train()
-    else:
-        _train_unwatched(arms, projector)
+    given = {
+        "twin": twin,
+        "baseline": baseline,
+        "watch": watch,
+        "schedule": schedule,
+        "until": until,
+        "pace": pace,
+        "groups": groups,
+        "cue": cue,
+    }
+    options = {name: value for name, value in given.items() if value is not None}
+    earlier = _stopped.get(run, {}) if isinstance(run, Run) else {}
+    if options.keys() & PLOTTED:
+        earlier = {name: value for name, value in earlier.items() if name not in PLOTTED}
+    options = earlier | options
+    projector = options.pop("projector", False) or projector
+    arms = Arms(run, **options)
+    try:
+        if frontend.has_browser():
+            Panel(arms, projector).train()
+        else:
+            _train_unwatched(arms, projector)
+    finally:
+        _stopped.pop(run, None)
+        if arms.steps_left:
+            _stopped[run] = {name: getattr(arms, name) for name in given} | {"projector": projector}
     return arms.twin
 
 
@@ -95,6 +130,8 @@ class Panel:
         self.pump = Pump.attach(frontend.kernel())
         self.dashboard = Dashboard(arms, projector)
         self.controls = Controls(arms, self.dashboard.frame(), projector, self.pump is not None)
+        self.reloads = self.pump and Reloads(self.pump, self.controls.box)
+        self._interrupted = self._lost = False
         self._costs = deque([0.02], maxlen=5)
         self._painted = self._moved = -EAGER_SECONDS
         self._stale = False
@@ -110,7 +147,7 @@ class Panel:
             try:
                 self._loop()
             except KeyboardInterrupt:
-                self.controls.stop_asked = True
+                self._interrupted = True
             self.arms.save()
         except Exception as error:
             forms = {"text/html": error_html(error), "text/plain": str(error)}
@@ -119,14 +156,18 @@ class Panel:
         finally:
             self._leave_picture(output)
         if self.arms.steps_left:
-            step = self.arms.run.steps_done
-            announce(f"Stopped at step {step:,}. Call oatlab.live with the same run to go on.")
+            announce(self._farewell())
+        if self._interrupted or self._lost:
+            raise Interrupted
 
     def _loop(self) -> None:
         controls = self.controls
         while self.arms.steps_left:
             self._listen()
             if controls.stop_asked or (self.pump and self.pump.rerun()):
+                return
+            if self._must_end_unseen():
+                self._lost = True
                 return
             if controls.fork_asked and self.arms.twin is None:
                 self.arms.fork()
@@ -148,6 +189,13 @@ class Panel:
             self._seconds += time.perf_counter() - began
             self._steps += 1
             self._stale = True
+
+    def _must_end_unseen(self) -> bool:
+        """A reload has lost the panel. Only a long run, with a folder, trains on without it."""
+        if not (self.pump and self.reloads and self.reloads.panel_is_lost()):
+            return False
+        awaited = self.controls.paused or self.pump.new_page_request is not None
+        return awaited or self.arms.run.folder is None or self.arms.last_step is None
 
     def _listen(self) -> None:
         if self.pump:
@@ -176,25 +224,47 @@ class Panel:
             self._painted, self._stale = time.perf_counter(), False
             self._costs.append(self._painted - now)
 
-    def _status(self) -> str:
+    def _progress(self) -> str:
         last = self.arms.last_step
-        status = f"step {self.arms.run.steps_done:,}" + (f" of {last:,}" if last else "")
+        return f"step {self.arms.run.steps_done:,}" + (f" of {last:,}" if last else "")
+
+    def _farewell(self) -> str:
+        if not self.arms.steps_left:
+            return f"Ended at {self._progress()}."
+        why = ", as the page was reloaded" if self._lost else ""
+        unfinished = " Other cells will see an unfinished run." if self.arms.last_step else ""
+        anew = "resumes from its folder" if self.arms.run.folder else "starts from step 0"
+        return (
+            f"Stopped at {self._progress()}{why}.{unfinished}\n"
+            "To go on with the same plots and twin, call oatlab.live(run) on this run in a new "
+            f"cell. A cell that makes the run again {anew}."
+        )
+
+    def _status(self) -> str:
+        status = self._progress()
         if self.controls.stop_asked:
             return f"{status}, stopping"
         if self.controls.paused:
             return f"{status}, paused"
-        if last and self._seconds > 0.5:
+        if self.arms.last_step and self._seconds > 0.5:
             return f"{status}, {duration(self.arms.steps_left * self._seconds / self._steps)} left"
         return status
 
     def _leave_picture(self, output: Any) -> None:
         """Replace the widgets by a plain picture, which a saved notebook can show anywhere."""
         self.dashboard.frame()
-        last = frontend.bundle(style.png(self.dashboard.figure), CAPTION)
+        picture = style.png(self.dashboard.figure)
+        last = frontend.bundle(picture, CAPTION)
+        self.controls.report(f"{self._progress()}, ended")  # Another view may outlive the output.
         output.update(last, raw=True)
         if self.pump and (request := self.pump.rerun()):
             # Running the cell again has cleared its output, and other cells may be queued first.
             self.pump.show_under(request, last)
+        elif self.reloads and self.reloads.panel_is_lost():
+            self.reloads.show_in_next_cell(last, self._farewell())
+        if self.pump and self.pump.new_pages:
+            self.controls.freeze(picture, self._farewell())
+            return
         keep_sliders = self.pump is None and bool(self.arms.steps_left)
         self.controls.close(keep_sliders)
         if keep_sliders:

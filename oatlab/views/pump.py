@@ -10,6 +10,7 @@ joins the kernel's own queue, in order. tests/browser runs this on ipykernel 6 a
 import asyncio
 import inspect
 import threading
+import time
 from typing import Any
 
 import zmq
@@ -39,6 +40,9 @@ class Pump:
         self._publish_status = kernel._publish_status
         self._handlers = kernel.shell_handlers
         self._cell = (kernel._parent_ident["shell"], kernel.get_parent("shell"))
+        # Other pages than the cell's own, as after a reload: when each was first heard from.
+        self.new_pages: dict[str, float] = {}
+        self.new_page_request: Message | None = None  # a cell that one of them wants to run
 
     @classmethod
     def attach(cls, kernel: Any) -> "Pump | None":
@@ -62,11 +66,12 @@ class Pump:
             return None
         return waiting if waiting["header"]["date"] >= current["header"]["date"] else None
 
-    def show_under(self, request: Message, forms: dict[str, Any]) -> None:
-        """Fill a waiting cell's output area with `forms`, until the cell writes something."""
+    def show_under(self, request: Message, *outputs: dict[str, Any]) -> None:
+        """Fill a waiting cell's output area with `outputs`, until the cell writes something."""
         send, socket = self._kernel.session.send, self._kernel.iopub_socket
-        content = {"data": forms, "metadata": {}, "transient": {}}
-        send(socket, "display_data", content, parent=request)
+        for forms in outputs:
+            content = {"data": forms, "metadata": {}, "transient": {}}
+            send(socket, "display_data", content, parent=request)
         send(socket, "clear_output", {"wait": True}, parent=request)
 
     def _route(self, frames: list[Any]) -> None:
@@ -75,7 +80,9 @@ class Pump:
             sender, parts = session.feed_identities(frames, copy=False)
             # Only peek: a message that is read in full twice is refused as a replay.
             message = session.deserialize(parts, content=False, copy=False)
-            kind = message["msg_type"]
+            kind, page = message["msg_type"], message["header"].get("session")
+            if page != self._cell[1]["header"].get("session"):
+                self.new_pages.setdefault(page, time.monotonic())
             if kind.startswith("comm_") or kind == "kernel_info_request":
                 self._answer(sender, session.deserialize(parts, copy=False))
                 return
@@ -83,6 +90,8 @@ class Pump:
                 message["content"] = session.unpack(message["content"])
                 if not message["content"].get("silent"):
                     _queued[_cell_of(message)] = message
+                    if page in self.new_pages:
+                        self.new_page_request = message
         except ValueError:
             pass  # Malformed or wrongly signed: the kernel will refuse it in its own way.
         if inspect.isawaitable(pending := self._enqueue(frames)):

@@ -155,6 +155,7 @@ class Notebook:
 
     def __init__(self, page, path):
         self.page, self.path = page, path
+        page.on("dialog", lambda dialog: dialog.accept())  # "Changes may not be saved"
 
     def command(self, name, **arguments):
         script = "([name, args]) => { jupyterapp.commands.execute(name, args) }"
@@ -237,6 +238,23 @@ class Notebook:
 
     def wait_for_new_picture(self, old, within=None):
         wait_until(lambda: self.picture(within) != old, "the picture to change")
+
+    def reload(self):
+        self.page.reload()
+        self.cell(0).wait_for()
+
+    def wait_connected(self):
+        kernel = "jupyterapp.shell.currentWidget?.sessionContext?.session?.kernel"
+        self.page.wait_for_function(f"{kernel}?.connectionStatus === 'connected'")
+
+    def clear_output(self, index):
+        script = "i => jupyterapp.shell.currentWidget.model.cells.get(i).outputs.clear()"
+        self.page.evaluate(script, index)
+
+    def wait_ended(self):
+        """Wait until no cell is running or queued, whether or not one has raised."""
+        busy = self.page.locator(".jp-InputPrompt", has_text="*")
+        wait_until(lambda: busy.count() == 0, "the cells to end", 120)
 
     def save(self):
         self.page.evaluate("jupyterapp.shell.currentWidget.context.save()")

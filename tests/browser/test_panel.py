@@ -5,7 +5,7 @@ import re
 import nbformat
 import pytest
 
-from browser.jupyter_driver import ROOT, wait_until
+from browser.jupyter_driver import ROOT
 from browser.panel_driver import press, printed, status, step, stop, train_a_little
 
 NEW_RUN = """
@@ -151,6 +151,14 @@ def test_the_run_stops_whole_is_saved_and_goes_on_after_a_resume(start, tmp_path
         press(notebook, "Stop")
     else:
         notebook.command("notebook:interrupt-kernel")
+        notebook.wait_ended()
+        assert [cell["outputs"] for cell in notebook.cells()[2:]] == [
+            []
+        ] * 4  # Run All has stopped.
+        assert "Traceback" not in notebook.output(1).inner_text()
+        notebook.clear_output(1)
+        for index in range(2, 6):
+            notebook.run_cell(index)
     notebook.output(4).locator(".oatlab-panel").wait_for()
     train_a_little(notebook)
     stop(notebook)
@@ -158,6 +166,72 @@ def test_the_run_stops_whole_is_saved_and_goes_on_after_a_resume(start, tmp_path
     steps = printed(notebook, 5)["step"]
     assert 0 < stopped == resumed < len(steps)
     assert steps == list(range(1, len(steps) + 1))
+
+
+def test_after_stop_the_next_call_keeps_the_twin_the_watches_and_the_pace(start):
+    first = "oatlab.live(run, watch={'mine': planted.shapes().test[:20]}, pace=15)"
+    second = """
+import time
+from oatlab.views.arms import watched
+began, before = time.time(), run.steps_done
+twin = oatlab.live(run)
+speed = (run.steps_done - before) / (time.time() - began)"""
+    report = "print(json.dumps([before, twin.steps_done, max(watched(run, 'mine')), speed]))"
+    notebook = start(first, second, report, changes="alpha=0.03, validate_every=1")
+    notebook.slider("α").get_by_text("0.03", exact=True).wait_for()
+    press(notebook, "Fork")
+    notebook.slider("twin α").wait_for()
+    press(notebook, "Stop")
+    notebook.slider("twin α", notebook.output(2)).wait_for()
+    train_a_little(notebook)
+    train_a_little(notebook)
+    stop(notebook)
+    before, twins, measured, speed = printed(notebook, 3)
+    assert min(twins, measured) > before and speed <= 15
+    assert "from step 0" in notebook.output(1).inner_text()
+
+
+def test_a_reload_brings_back_a_panel_that_was_saved(start):
+    notebook = start("oatlab.live(run, pace=10)", changes="steps=10**6")
+    notebook.page.locator(".oatlab-panel").wait_for()
+    notebook.save()
+    notebook.reload()
+    train_a_little(notebook)
+    press(notebook, "Stop")
+    notebook.output(1).get_by_text("Stopped at step").wait_for()
+    assert notebook.output(1).locator("img.widget-image").is_visible()
+    assert "left" not in notebook.output(1).inner_text()
+
+
+@pytest.mark.parametrize("then", ["wait", "run a cell"])
+def test_a_reload_that_loses_the_panel_ends_the_run_and_the_next_cell_says_so(start, then):
+    notebook = start("pass", "pass")
+    notebook.wait_finished()
+    notebook.save()
+    hurried = (
+        'with mock.patch.multiple("oatlab.views.reloads", LOADING_SECONDS=0, ANSWER_SECONDS={}):'
+    )
+    live = f"from unittest import mock\n{hurried.format(0.5)}\n    oatlab.live(run, pace=10)"
+    if then == "run a cell":  # A run with a folder and an end trains on until it is in the way.
+        live = f"config = config.replace(steps=10**6)\nrun = new_run(out='unseen')\n{live}"
+    notebook.replace_cells([live, "went_on = True"])
+    notebook.run_all()
+    train_a_little(notebook)
+    if then == "wait":
+        press(notebook, "Pause")
+        status(notebook, "paused")
+    notebook.reload()
+    if then == "wait":
+        notebook.wait_idle()
+    else:
+        notebook.wait_connected()
+    notebook.run_cell(2)
+    notebook.output(2).get_by_text("page was reloaded").wait_for()
+    assert notebook.output(2).locator("img").is_visible()
+    notebook.replace_cells(["print(json.dumps('went_on' in globals()))"])
+    notebook.run_all()
+    notebook.wait_finished()
+    assert printed(notebook, 0) is False
 
 
 def test_an_exception_is_shown_under_the_curves_and_later_cells_do_not_run(start):
@@ -169,9 +243,7 @@ run.model.register_forward_hook(fail)
 oatlab.live(run)"""
     notebook = start(faulty, "print('went on')")
     notebook.output(1).get_by_role("alert").get_by_text("RuntimeError: a <b>fault</b>").wait_for()
-    wait_until(
-        lambda: not notebook.page.locator(".jp-InputPrompt", has_text="*").count(), "the end"
-    )
+    notebook.wait_ended()
     assert notebook.errors() == ["RuntimeError: a <b>fault</b>"]
     assert notebook.output(1).locator("img").count() == 1
     assert notebook.cells()[2]["outputs"] == []
@@ -221,7 +293,7 @@ with mock.patch("oatlab.views.pump.Pump.__init__", side_effect=AttributeError):
     train_a_little(notebook)
     assert "cannot answer widgets" in notebook.output(1).inner_text()
     notebook.command("notebook:interrupt-kernel")
-    notebook.wait_finished()
+    notebook.wait_ended()
     assert notebook.drag("α", 0) == 0
     notebook.page.wait_for_timeout(500)
     notebook.run_cell(2)

@@ -1,4 +1,9 @@
+import base64
+import hashlib
+
 from nbconvert import HTMLExporter
+
+from browser.jupyter_driver import wait_until
 
 CELL = """
 from oatlab.views import Slider, explore, figure
@@ -20,7 +25,7 @@ print("torch" in sys.modules, ipykernel.__version__, ipywidgets.__version__, IPy
 """
 
 
-def test_a_slider_redraws_shows_its_errors_and_saves_a_picture(lab, stack):
+def test_a_slider_redraws_shows_its_errors_and_saves_its_last_picture(lab, stack):
     notebook = lab.open([CELL, VERSIONS])
     notebook.run_all()
     notebook.wait_finished()
@@ -38,3 +43,20 @@ def test_a_slider_redraws_shows_its_errors_and_saves_a_picture(lab, stack):
     page, _ = HTMLExporter(template_name="basic").from_notebook_node(notebook.save())  # as nbviewer
     assert "data:image/png;base64" in page
     assert "widget-view" not in page
+
+    seen = notebook.picture()
+    assert notebook.output(0).locator("img:visible").count() == 1
+    wait_until(lambda: saved_picture(notebook) == seen, "the last picture to be saved")
+    for session in lab.api("sessions"):
+        if session["path"] == notebook.path.name:
+            lab.api(f"sessions/{session['id']}", "DELETE")
+    notebook.reload()
+    notebook.wait_idle()
+    notebook.output(0).get_by_text("model not found").wait_for(state="attached")
+    assert notebook.output(0).inner_text().strip() == ""
+    assert notebook.output(0).locator("img:visible").count() == 1
+
+
+def saved_picture(notebook):
+    picture = base64.b64decode(notebook.save().cells[0].outputs[-1].data["image/png"])
+    return ",".join(map(str, hashlib.sha1(picture).digest()))

@@ -1,19 +1,20 @@
-"""Every slider of notebooks 01-03, dragged in a browser after Run All."""
+"""Every slider of notebooks 01-03, seen with its figure after Shift+Enter, and dragged."""
 
 import re
 
 import nbformat
+from playwright.sync_api import expect
 
-from browser.jupyter_driver import ROOT
+from browser.jupyter_driver import ROOT, wait_until
 
 SLIDERS = {
-    "explore_tradeoff": ["η", "λ", "d", "p"],
+    "explore_attack": ["weight on x1", "λ"],
+    "explore_boundary": ["α"],
     "explore_theorems": ["η", "λ", "w1", "v", "d"],
     "explore_label": ["P(q = +1)", "t", "κ", "σ1"],
-    "explore_training": ["α", "shared"],
 }
 EXPLORER = re.compile(r"plots\.(explore_\w+)\(")
-SETUP = re.compile(r"^(import |model = )", re.MULTILINE)
+SETUP = re.compile(r"^(import |model = |def sample|def pull)", re.MULTILINE)
 
 
 def slider_cells(pattern):
@@ -26,23 +27,26 @@ def slider_cells(pattern):
     ]
 
 
-def test_every_slider_redraws_its_figure(lab, stack):
-    # The stacks differ only in their widgets, and notebook 01 has every kind that the others use.
-    sources = slider_cells("0[123]" if stack == "newest" else "01")
+def test_every_slider_is_seen_with_its_figure_and_redraws_it(lab, stack):
+    # The stacks differ only in their widgets, and notebook 02 has every kind that the others use.
+    sources = slider_cells("0[123]" if stack == "newest" else "02")
     calls = {i: found[1] for i, source in enumerate(sources) if (found := EXPLORER.search(source))}
-    assert len(calls) == (5 if stack == "newest" else 1)
-    notebook = lab.open(sources)
-    notebook.run_all()
-    notebook.wait_finished()
-    cells = notebook.cells()
+    assert len(calls) == (5 if stack == "newest" else 2)
+    notebook = lab.open([*sources, "pass\n" * 40], size=(1280, 720))
+    notebook.cell(0).click(position={"x": 30, "y": 20})
 
-    for index, call in calls.items():
-        output = notebook.output(index)
+    for index in range(len(sources)):
+        notebook.command("notebook:run-cell-and-select-next")  # Shift+Enter
+        wait_until(lambda index=index: notebook.cells()[index]["execution_count"], "the cell")
+        if index not in calls:
+            continue
+        output, labels = notebook.output(index), SLIDERS[calls[index]]
         output.locator("img.widget-image").wait_for()
-        assert output.locator(".widget-slider").count() == len(SLIDERS[call])
-        for label in SLIDERS[call]:
+        expect(output.locator(".oatlab-sliders")).to_be_in_viewport(ratio=0.99, timeout=60_000)
+        assert output.locator(".widget-slider").count() == len(labels)
+        for label in labels:
             before = notebook.picture(output)
             notebook.drag(label, 0.75, output)
             notebook.wait_for_new_picture(before, output)
         assert output.get_by_role("alert").count() == 0
-        assert "image/png" in cells[index]["outputs"][-1]["data"]
+    assert not notebook.errors()
