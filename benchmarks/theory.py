@@ -68,6 +68,9 @@ def main() -> int:
 
     scarce = AdversarialModel(eta=0.3, lam=0.3, u=1, d=50)
     explorers = {
+        "01 attack": plots.explore_attack(TsiprasModel()),
+        "02 boundary": plots.explore_boundary(scarce, train_size=30),
+        "03 boundary": plots.explore_boundary(StandardModel(w1=0, w2=0, kappa=2)),
         "01 trade-off": plots.explore_tradeoff(TsiprasModel()),
         "02 theorems": plots.explore_theorems(AdversarialModel(eta=0.1, w1=1, v=1)),
         "02 training": plots.explore_training(scarce, train_size=30),

@@ -16,6 +16,7 @@ from oatlab.views.sliders import picture_widget
 HIGHEST_ALPHA = 5.0  # The paper's Table 8 goes this far.
 CSS = """<style>
 .oatlab-panel .widget-html-content { white-space: nowrap; overflow: hidden; padding-left: .5em; }
+.jp-Notebook .oatlab-panel .widget-image { max-height: calc(100vh - 210px); object-fit: contain; }
 .oatlab-projector { --jp-widgets-font-size: 22px; --jp-widgets-inline-height: 42px;
   --jp-widgets-slider-handle-size: 26px; --jp-widgets-slider-track-thickness: 8px; }
 .oatlab-projector * { font-size: 22px; }

@@ -16,6 +16,7 @@ from oatlab.views.groups import WORST, Slope, Strip
 from oatlab.views.painter import Painter
 
 COLOURS = {"baseline": style.BASELINE, "twin": style.TWIN, "run": style.OAT}  # bottom to top
+TEXT_ROOM = 370  # characters × font size that fit beside the plots
 UNIFORM = {"color": style.GUIDE, "linestyle": ":", "linewidth": 1.2, "label": "uniform"}
 
 
@@ -161,7 +162,9 @@ class Dashboard:
             title += f", {SYMBOLS[run.knob]} = {knob_value(run):g}"
         if role == "baseline" and run.config.steps and not run.finished:
             title += f" (unfinished: {run.steps_done:,} steps)"
-        self._text(role).set_text(f"{title}\n{', '.join(latest[:2])}")
+        numbers = ", ".join(latest[:2])
+        size = min(self._font + 1, 14, TEXT_ROOM / max(len(title), len(numbers)))
+        self._text(role).set(text=f"{title}\n{numbers}", fontsize=size)
 
     def _line(self, role: str, name: str, dash: Any = "-") -> Line2D:
         if (role, name, dash) not in self._lines:
@@ -183,7 +186,6 @@ class Dashboard:
                 xytext=(0, self._font * (1.5 - 2.9 * len(self._texts))),
                 textcoords="offset points",
                 color=self._colour(role),
-                fontsize=min(self._font + 1, 14),
                 verticalalignment="top",
                 parse_math=False,
                 in_layout=False,

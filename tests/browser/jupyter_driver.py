@@ -175,11 +175,11 @@ class Notebook:
         self.page.get_by_role("menuitem", name="Run", exact=True).click()
         self.page.locator('.lm-Menu [data-command="runmenu:run-all"]').click()
 
-    def run_cell(self, index):
+    def run_cell(self, index, command="notebook:run-cell"):
         self.page.evaluate(
             "i => { jupyterapp.shell.currentWidget.content.activeCellIndex = i }", index
         )
-        self.command("notebook:run-cell")
+        self.command(command)
 
     def wait_idle(self):
         self.page.wait_for_function(

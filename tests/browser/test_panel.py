@@ -4,6 +4,7 @@ import re
 
 import nbformat
 import pytest
+from playwright.sync_api import expect
 
 from browser.jupyter_driver import ROOT
 from browser.panel_driver import press, printed, status, step, stop, train_a_little
@@ -152,9 +153,7 @@ def test_the_run_stops_whole_is_saved_and_goes_on_after_a_resume(start, tmp_path
     else:
         notebook.command("notebook:interrupt-kernel")
         notebook.wait_ended()
-        assert [cell["outputs"] for cell in notebook.cells()[2:]] == [
-            []
-        ] * 4  # Run All has stopped.
+        assert [cell["outputs"] for cell in notebook.cells()[2:]] == [[]] * 4  # Run All ended.
         assert "Traceback" not in notebook.output(1).inner_text()
         notebook.clear_output(1)
         for index in range(2, 6):
@@ -191,6 +190,17 @@ speed = (run.steps_done - before) / (time.time() - began)"""
     assert "from step 0" in notebook.output(1).inner_text()
 
 
+def test_the_slider_and_the_plots_fit_a_small_window_after_shift_enter(start):
+    notebook = start()
+    notebook.wait_finished()
+    notebook.replace_cells(["pass\n" * 20, "oatlab.live(run, pace=10)", "pass\n" * 40])
+    notebook.page.set_viewport_size({"width": 1280, "height": 720})
+    notebook.run_cell(1, "notebook:run-cell-and-select-next")
+    expect(notebook.page.locator(".oatlab-panel")).to_be_in_viewport(ratio=0.99, timeout=60_000)
+    notebook.page.set_viewport_size({"width": 1280, "height": 1300})
+    stop(notebook)
+
+
 def test_a_reload_brings_back_a_panel_that_was_saved(start):
     notebook = start("oatlab.live(run, pace=10)", changes="steps=10**6")
     notebook.page.locator(".oatlab-panel").wait_for()
@@ -208,10 +218,10 @@ def test_a_reload_that_loses_the_panel_ends_the_run_and_the_next_cell_says_so(st
     notebook = start("pass", "pass")
     notebook.wait_finished()
     notebook.save()
-    hurried = (
-        'with mock.patch.multiple("oatlab.views.reloads", LOADING_SECONDS=0, ANSWER_SECONDS={}):'
-    )
-    live = f"from unittest import mock\n{hurried.format(0.5)}\n    oatlab.live(run, pace=10)"
+    live = """
+from unittest import mock
+with mock.patch.multiple("oatlab.views.reloads", LOADING_SECONDS=0, ANSWER_SECONDS=0.5):
+    oatlab.live(run, pace=10)"""
     if then == "run a cell":  # A run with a folder and an end trains on until it is in the way.
         live = f"config = config.replace(steps=10**6)\nrun = new_run(out='unseen')\n{live}"
     notebook.replace_cells([live, "went_on = True"])

@@ -33,10 +33,9 @@ def test_every_slider_is_seen_with_its_figure_and_redraws_it(lab, stack):
     calls = {i: found[1] for i, source in enumerate(sources) if (found := EXPLORER.search(source))}
     assert len(calls) == (5 if stack == "newest" else 2)
     notebook = lab.open([*sources, "pass\n" * 40], size=(1280, 720))
-    notebook.cell(0).click(position={"x": 30, "y": 20})
 
     for index in range(len(sources)):
-        notebook.command("notebook:run-cell-and-select-next")  # Shift+Enter
+        notebook.run_cell(index, "notebook:run-cell-and-select-next")  # Shift+Enter
         wait_until(lambda index=index: notebook.cells()[index]["execution_count"], "the cell")
         if index not in calls:
             continue

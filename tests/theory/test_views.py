@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 from pytest import approx
 
@@ -37,6 +38,39 @@ def test_the_label_figure_marks_where_the_gradient_vanishes():
     assert there.w2 > 0.4 and there.exact().grad_undesirable == approx(0, abs=1e-3)
     assert "out of this range" in move(explorer, t=1, p_plus=1, kappa=2)[-1].get_text()
     assert "stays" in move(plots.explore_label(StandardModel(sigma2=0)), kappa=0)[-1].get_text()
+
+
+def test_the_label_figure_keeps_its_curve_in_view():
+    curve = move(plots.explore_label(StandardModel()), t=1, p_plus=1, kappa=2)[0]
+    assert np.abs(curve.get_ydata()).max() < curve.axes.get_ylim()[1]
+
+
+def test_the_attack_figure_turns_from_the_average_to_the_robust_feature():
+    explorer = plots.explore_attack(TsiprasModel(eta=0.1, lam=0.2, d=100, p=0.7))
+    arrows, boundary, title = move(explorer, share=0)
+    assert re.findall(r"[\d.]+%", title.get_text()) == ["84.1%", "15.9%"]
+    assert not boundary.get_ydata().any() and not arrows.U.any()
+    arrows, boundary, title = move(explorer, share=1)
+    assert re.findall(r"[\d.]+%", title.get_text()) == ["70.0%", "70.0%"]
+    assert not boundary.get_xdata().any() and np.abs(arrows.U) == approx(0.2)
+
+
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [
+        (StandardModel(w1=0, w2=0, kappa=2), {}),
+        (AdversarialModel(eta=0.3, lam=0.3, u=1, d=50), {"train_size": 30}),
+        (AdversarialModel(eta=0.6, lam=0.3, u=1), {}),
+    ],
+)
+def test_alpha_turns_the_boundary_upright_and_flattens_the_ood_predictions(model, options):
+    explorer, tilts, slopes = plots.explore_boundary(model, **options), [], []
+    for alpha in (0, 0.2, 2):
+        *_, boundary, _, curve, title = move(explorer, alpha=alpha)
+        tilts.append(np.ptp(boundary.get_xdata()))
+        slopes.append(np.ptp(curve.get_ydata()))
+        assert f"{model.train(alpha, **options).robust_accuracy[-1]:.1%}" in title.get_text()
+    assert tilts == sorted(tilts, reverse=True) and slopes[2] < 0.75 * slopes[0]
 
 
 def test_the_tradeoff_figure_states_the_accuracies():

@@ -112,6 +112,17 @@ def test_a_quick_frame_shows_what_a_whole_drawing_would(changes):
     assert (pixels(last) != pixels(style.png(dashboard.figure))).any(2).mean() < 0.001
 
 
+@pytest.mark.parametrize("projector", [False, True])
+def test_the_first_frame_holds_its_text_and_names_an_unfinished_baseline(projector):
+    watch = {"texture removed": TARGET.test[:8], "texture swapped": TARGET.test[:8]}
+    baseline = new_run(None).train(until=5, progress=False)
+    dashboard = Dashboard(Arms(new_run(), baseline=baseline, watch=watch), projector)
+    dashboard.frame()
+    texts = dashboard.axes["numbers"].texts
+    assert all(text.get_window_extent().x1 < dashboard.figure.bbox.x1 for text in texts)
+    assert "unfinished: 5 steps" in texts[1].get_text()
+
+
 def test_the_curves_are_the_runs_numbers():
     run = new_run(method="pgd")
     oatlab.live(run, schedule={6: 2.0})
