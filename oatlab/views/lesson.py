@@ -53,6 +53,8 @@ class Lesson:
             yours[name] = report.accuracy
             figures = ", ".join(f"{it} {yours[name][it]:.1%}" for it in metrics)
             announce(f"Your {record.label(name)}: {figures}")
+            if not run.finished:
+                announce(f"It stopped at step {run.steps_done:,}, unlike the recorded runs.")
         if self.scale != "class":
             announce(f"Your runs are at {self.scale} scale, and the recorded ones at class scale.")
         return records.levels(record, metrics, checkpoint, yours)

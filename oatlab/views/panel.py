@@ -74,7 +74,7 @@ def live(
 
     Returns the twin, if there is one. With no browser, it trains and then shows the last picture.
     """
-    given = {
+    given: dict[str, Any] = {
         "twin": twin,
         "baseline": baseline,
         "watch": watch,

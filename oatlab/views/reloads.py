@@ -8,10 +8,10 @@ import time
 from typing import Any
 
 import ipywidgets as widgets
-from IPython.core.getipython import get_ipython
 from IPython.display import display
 
 from oatlab.messages import announce
+from oatlab.views import frontend
 from oatlab.views.pump import Pump
 
 LOADING_SECONDS, ANSWER_SECONDS = 3.0, 7.0
@@ -39,7 +39,7 @@ class Reloads:
 
     def show_in_next_cell(self, picture: dict[str, Any], message: str) -> None:
         """Put the picture and the message in the only place where the new page will see them."""
-        events = get_ipython().events
+        events = frontend.kernel().shell.events
 
         def show(*_: object) -> None:
             events.unregister("pre_run_cell", show)
