@@ -7,10 +7,12 @@ from pathlib import Path
 
 import nbformat
 import pytest
+import safetensors.torch
 import tiny
 from nbclient import NotebookClient
 
 from oatlab.data.store import writing
+from oatlab.models.from_timm import architecture
 
 ROOT = Path(__file__).resolve().parents[2]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
@@ -45,6 +47,8 @@ def stand_ins(tmp_path_factory):
                 images = tiny.images(count, seed=count + number, size=32, classes=10)
                 draft.append(split, images.images.numpy())
                 draft.splits[split].labels = images.labels.numpy()
+    weights = architecture("resnet18.a1_in1k").network.state_dict()  # random ones
+    safetensors.torch.save_file(weights, folder / "resnet18.a1_in1k.safetensors")
     return folder
 
 
