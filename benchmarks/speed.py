@@ -32,14 +32,17 @@ SIZES = {
 
 
 def seconds(work, repeats=1):
+    # On one CPU thread, processor time is the same measure without other programs' share.
+    alone = DEVICE.type == "cpu" and torch.get_num_threads() == 1
+    clock = time.process_time if alone else time.perf_counter
     if DEVICE.type != "cpu":
         getattr(torch, DEVICE.type).synchronize()
-    start = time.perf_counter()
+    start = clock()
     for _ in range(repeats):
         work()
     if DEVICE.type != "cpu":
         getattr(torch, DEVICE.type).synchronize()
-    return (time.perf_counter() - start) / repeats
+    return (clock() - start) / repeats
 
 
 def race(name, theirs, ours, rounds, repeats=1):
