@@ -81,6 +81,7 @@ def test_it_is_committed_with_its_figures_and_nothing_of_one_machine(path):
     text = path.read_text(encoding="utf-8")
     for unwanted in ("widget-view", '"output_type": "error"', f"{ROOT}/", sys.prefix + "/lib"):
         assert unwanted not in text
+    assert "](../" not in text  # A handout, or a copy by `oatlab lab`, has no folder above it.
     for linked in re.findall(r"\]\((\w+\.ipynb)\)", text):
         assert (path.parent / linked).exists()
 
