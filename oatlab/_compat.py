@@ -1,6 +1,5 @@
 """Released names that have moved or changed shape. Programs that use them keep working."""
 
-import functools
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,25 +7,7 @@ from importlib import import_module
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar, cast
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-def also_called(**old_names: str) -> Callable[[Function], Function]:
-    """Let a function take a keyword argument under its old name: also_called(new="old")."""
-
-    def decorate(function: Function) -> Function:
-        @functools.wraps(function)
-        def call(*arguments: Any, **keywords: Any) -> Any:
-            for new, old in old_names.items():
-                if old in keywords:
-                    keywords[new] = keywords.pop(old)
-            return function(*arguments, **keywords)
-
-        return cast(Function, call)
-
-    return decorate
+from typing import Any, cast
 
 
 @dataclass(frozen=True)

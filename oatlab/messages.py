@@ -1,6 +1,7 @@
 """How the kit speaks to its user: errors, warnings, announcements and progress bars."""
 
 import contextlib
+import functools
 import re
 import warnings
 from collections.abc import Iterable, Iterator
@@ -22,6 +23,10 @@ def warn(message: str) -> None:
 def announce(message: str) -> None:
     """State a fact that the user should know, such as that a data set is a subset."""
     print(message, flush=True)
+
+
+# A notebook makes many runs from the same sets, and once is enough to hear about them.
+announce_once = functools.cache(announce)
 
 
 def progress(

@@ -1,1 +1,1 @@
-"""The experiments behind the kit's recorded results. docs/records.md says how to run them."""
+"""The experiments behind the kit's recorded results. docs/experiments.md says how to run them."""

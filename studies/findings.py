@@ -1,8 +1,16 @@
-"""The tables of the claims page that are not the paper's: the search, and the two open problems."""
+"""The tables of the claims page that are not the paper's."""
 
 from oatlab import recorded
-from oatlab.experiments.ranking import CHOOSE_ON, REPORT_ON, agreement, sources
+from oatlab.experiments.ranking import (
+    CHOOSE_ON,
+    REPORT_ON,
+    SCORE_NAMES,
+    agreement,
+    on_biased_targets,
+    sources,
+)
 from oatlab.tables import Table
+from studies.bias import SOURCES
 from studies.scores import RIVALS, SCORES
 
 
@@ -48,8 +56,31 @@ def by_source() -> str:
     return markdown(lines)
 
 
+def biased_sources() -> str:
+    record = recorded("biased-sources")
+    targets = list(recorded("biased-scores").rows)
+    lines = [["Source", *targets]]
+    lines += [[it, *(str(record.difference(f"{t}/{it}")) for t in targets)] for it in SOURCES]
+    for score in SCORE_NAMES.values():
+        lines.append([f"Correlation with {score}", *map(str, on_biased_targets(score).values())])
+    return markdown(lines)
+
+
+def on_biased_samples() -> dict[str, str]:
+    columns = {
+        "biased": ["clean", "conflicting", "worst-group"],
+        "biased-strength": ["clean", "worst-group"],
+        "biased-limits": ["clean", "group-mean", "ood-correlation"],
+        "biased-attack": ["clean", "worst", "aa"],
+        "biased-imagenette": ["clean", "conflicting"],
+    }
+    tables = {name: recorded(name).table(metrics=it).markdown() for name, it in columns.items()}
+    return {**tables, "biased-sources": biased_sources()}
+
+
 def blocks() -> dict[str, str]:
     return {
+        **on_biased_samples(),
         "search, OAT-A": against_rivals("confirm-a", "aa"),
         "search, OAT-S": against_rivals("confirm-s", "clean"),
         "correlations": correlations(),

@@ -52,3 +52,10 @@ def real_data():
     if not any(folder.glob("cifar10.*")):
         pytest.skip("needs real data: point OATLAB_DATA at a folder that holds cifar10")
     return folder.resolve()
+
+
+@pytest.fixture(autouse=True)
+def nothing_announced_yet():
+    from oatlab.messages import announce_once
+
+    announce_once.cache_clear()

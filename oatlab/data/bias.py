@@ -14,7 +14,7 @@ from oatlab.data.sets import Dataset, ImageSet, chunks
 from oatlab.messages import UserError
 
 TAIL = 0.3  # the share of a class that a fully biased sample is drawn from
-SUFFIX = "-biased"  # after the name of the set that it is drawn from
+SUFFIX = " (biased sample)"  # after the name of the set that it is drawn from
 
 # One of CUES, or a function from a batch of images in [0, 1] to one score an image.
 Cue = str | Callable[[Tensor], Any]

@@ -19,7 +19,7 @@ from oatlab.data.readers import torch_datasets
 from oatlab.data.readers.labels import spelling
 from oatlab.data.sets import Dataset, ImageSet
 from oatlab.data.store import MANIFEST, Draft, map_array, open_set
-from oatlab.messages import UserError, announce, join_names, warn
+from oatlab.messages import UserError, announce, announce_once, join_names, warn
 
 
 def load(source: "str | os.PathLike[str] | Any", size: int | None = None) -> Dataset:
@@ -80,8 +80,9 @@ def _load_entry(name: str, size: int | None) -> tuple[Dataset, list[str]]:
         for split, count, full in zip(("training", "test"), counts, entry.full, strict=True)
         if count < full
     ]
-    subset = [f"a subset, {' and '.join(short)}."] if short else []
-    return replace(dataset, name=name), subset + notes
+    if short:
+        announce_once(f"{name}: a subset, {' and '.join(short)}.")
+    return replace(dataset, name=name), notes
 
 
 def _download(name: str) -> Path:

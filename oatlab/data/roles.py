@@ -1,6 +1,5 @@
 """Making a data set fit for its part in a run: the target, or the OOD set."""
 
-import functools
 from dataclasses import replace
 
 import numpy as np
@@ -10,14 +9,11 @@ from oatlab.data.fitting import select
 from oatlab.data.generated import GENERATORS
 from oatlab.data.lookalikes import lookalikes, shared_classes
 from oatlab.data.sets import Dataset, ImageSet, content_key, without_labels
-from oatlab.messages import UserError, announce, join_names, warn
+from oatlab.messages import UserError, announce_once, join_names, warn
 
 _TEST_FRACTION = 0.2
 _MOST_BYTES = 2**30  # of a larger set, evenly spaced images are examined
 _counted: dict[tuple[str, ...], tuple[int, int, int]] = {}
-
-# A notebook makes many runs from the same two sets; once is enough to hear about them.
-_announce_once = functools.cache(announce)
 
 
 def as_target(dataset: Dataset) -> Dataset:
@@ -47,7 +43,7 @@ def as_target(dataset: Dataset) -> Dataset:
         held_out[members[:count]] = True
     if not held_out.any():
         raise UserError(f"{title} has no test images, and with one image a class none to spare.")
-    _announce_once(
+    announce_once(
         f"{title} has no labelled test split: {int(held_out.sum()):,} of its {len(train):,} "
         "images, a fifth of each class and the same ones every time, are held out as one."
     )
@@ -101,7 +97,7 @@ def _rows_to_keep(ood: Dataset, target: Dataset, title: str) -> torch.Tensor | N
     if shared:
         warn(f"{message} It overlaps the target in {join_names(shared)}.")
     else:
-        _announce_once(message)
+        announce_once(message)
     return keep.nonzero()[:, 0]
 
 

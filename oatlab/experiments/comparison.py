@@ -11,7 +11,7 @@ from torch import nn
 
 from oatlab.data import Dataset, as_target
 from oatlab.evaluation.accuracy import plan_attacks
-from oatlab.experiments.records import Record, mean_and_spread, paired_difference
+from oatlab.experiments.records import Difference, Record, mean_and_spread, paired_difference
 from oatlab.experiments.runner import Arm, Setup, run_arms
 from oatlab.messages import UserError
 from oatlab.training import Config, Run
@@ -20,6 +20,23 @@ from oatlab.training.folder import folder_name
 __all__ = ["compare", "mean_and_spread", "paired_difference"]
 
 RUN_KEYWORDS = inspect.signature(Run).parameters.keys() - {"config", "target", "out"}
+
+
+class Comparison(Record):
+    """A record whose arms you named yourself."""
+
+    def values(self, arm: str, metric: str = "worst", checkpoint: str = "last") -> list[float]:
+        return super().values(arm, metric, checkpoint)
+
+    def difference(
+        self, arm: str, metric: str = "worst", checkpoint: str = "last", against: str | None = None
+    ) -> Difference:
+        return super().difference(arm, metric, checkpoint, against)
+
+    @property
+    def results(self) -> dict[str, list[dict[str, Any]]]:
+        """For each arm and seed, what its result.json holds."""
+        return {arm: [run["result"] for run in row["runs"]] for arm, row in self.rows.items()}
 
 
 def compare(
@@ -31,7 +48,7 @@ def compare(
     attacks: Sequence[str] | None = None,
     test_size: int | None = None,
     out: str | Path | None = None,
-) -> Record:
+) -> Comparison:
     """Train and test every arm on every seed. The first arm is the one to beat.
 
     An arm maps `Config` settings, and keywords of `Run` such as ood and model, to values:
@@ -70,7 +87,7 @@ def compare(
         inputs = functools.partial(_inputs, settings, target, keywords)
         first, folder = next(iter(plans)), folder_name([name], name)
         planned.append(Arm(name, setup, against=first, inputs=inputs, folder=folder))
-    return run_arms(planned, seed_list, out, "Comparison")
+    return Comparison(**vars(run_arms(planned, seed_list, out, "Comparison")))
 
 
 def _plan(config: Config, arm: Mapping[str, Any]) -> tuple[Config, dict[str, Any]]:

@@ -13,7 +13,6 @@ import pandas as pd
 from scipy import stats
 from torch import nn
 
-from oatlab._compat import also_called
 from oatlab.experiments.paper import TABLES
 from oatlab.messages import UserError
 from oatlab.models.weights import read_tensors
@@ -99,24 +98,21 @@ class Record:
         ]
         return pd.DataFrame(lines, columns=["arm", "seed", "checkpoint", "metric", "value"])
 
-    @also_called(arm="row")
-    def values(self, arm: str, metric: str = "worst", checkpoint: str = "last") -> list[float]:
+    def values(self, row: str, metric: str = "worst", checkpoint: str = "last") -> list[float]:
         """One figure a seed, as a fraction."""
-        return self._by_seed(arm, metric, checkpoint).tolist()
+        return self._by_seed(row, metric, checkpoint).tolist()
 
-    @also_called(arm="row")
-    def mean(self, arm: str, metric: str = "worst", checkpoint: str = "last") -> float:
-        return statistics.mean(self.values(arm, metric, checkpoint))
+    def mean(self, row: str, metric: str = "worst", checkpoint: str = "last") -> float:
+        return statistics.mean(self.values(row, metric, checkpoint))
 
-    @also_called(arm="row")
     def difference(
-        self, arm: str, metric: str = "worst", checkpoint: str = "last", against: str | None = None
+        self, row: str, metric: str = "worst", checkpoint: str = "last", against: str | None = None
     ) -> Difference:
-        """`arm` less `against`, seed by seed. By default that is the arm's baseline."""
-        other = against or self._row(arm)["against"]
+        """`row` less `against`, seed by seed. By default that is the arm's baseline."""
+        other = against or self._row(row)["against"]
         if other is None:
-            raise UserError(f"{arm} is a baseline. Name an arm to compare it with, as against=.")
-        return paired_difference(*self.paired([(arm, metric), (other, metric)], checkpoint))
+            raise UserError(f"{row} is a baseline. Name an arm to compare it with, as against=.")
+        return paired_difference(*self.paired([(row, metric), (other, metric)], checkpoint))
 
     def paired(self, figures: Sequence[tuple[str, str]], checkpoint: str) -> list[list[float]]:
         """The values of each (arm, metric), on the seeds that all of them have."""
@@ -127,28 +123,24 @@ class Record:
             raise UserError(f"{arms} have no seed in common. Compare their means instead.")
         return shared.to_numpy().T.tolist()
 
-    @also_called(arm="row")
-    def paper_gain(self, arm: str, metric: str) -> float | None:
+    def paper_gain(self, row: str, metric: str) -> float | None:
         """The same difference between the paper's figures, if it gives both."""
-        pair = [self._row(name)["paper"] for name in (arm, self._row(arm)["against"] or arm)]
+        pair = [self._row(name)["paper"] for name in (row, self._row(row)["against"] or row)]
         for name, sign in ((metric, 1), ("error" if metric == "clean" else metric, -1)):
             if all(name in figures for figures in pair):
                 return sign * (pair[0][name] - pair[1][name])
         return None
 
-    @also_called(arm="row")
-    def config(self, arm: str) -> Config:
-        return Config(**self._row(arm)["config"])
+    def config(self, row: str) -> Config:
+        return Config(**self._row(row)["config"])
 
-    @also_called(arm="row")
-    def curves(self, arm: str) -> list[dict[str, list[float]]]:
+    def curves(self, row: str) -> list[dict[str, list[float]]]:
         """For each seed, its validation: step, clean, train, and robust where it attacks."""
-        return [run["curves"] for run in self._row(arm)["runs"]]
+        return [run["curves"] for run in self._row(row)["runs"]]
 
-    @also_called(arm="row")
-    def metrics(self, arm: str, checkpoint: str = "last") -> list[str]:
+    def metrics(self, row: str, checkpoint: str = "last") -> list[str]:
         """What every seed of the arm has."""
-        each = list(self._figures(arm, checkpoint).values())
+        each = list(self._figures(row, checkpoint).values())
         return [name for name in each[0] if all(name in values for values in each)]
 
     def select(self, *rows: str) -> "Record":
@@ -175,11 +167,6 @@ class Record:
         for pattern, text in used.items():
             arm = text.join(re.split(pattern, arm))
         return arm
-
-    @property
-    def results(self) -> dict[str, list[dict[str, Any]]]:
-        """For each arm and seed of an experiment run here, what its result.json holds."""
-        return {arm: [run["result"] for run in row["runs"]] for arm, row in self.rows.items()}
 
     @property
     def seeds(self) -> list[int]:

@@ -10,6 +10,7 @@ from torch import nn
 
 from oatlab import __version__
 from oatlab.data import ImageSet, as_target, fit
+from oatlab.data.bias import SUFFIX, biased
 from oatlab.evaluation import evaluate
 from oatlab.evaluation.batches import predict
 from oatlab.files import write_text
@@ -103,9 +104,15 @@ def reopen(folder: Path, best: bool, source: str | None) -> tuple[Config, nn.Mod
     model = stored_network(about, weights)
     if not (name := source or about["target"]):
         raise UserError("The run's data set has no name. Give its path with --target.")
-    target = as_target(load_at(name, about["shape"]))
+    is_biased = about["target"].endswith(SUFFIX)
+    if is_biased:  # Every sample of the two classes has the same test images.
+        whole = load_at(source or name.removesuffix(SUFFIX), about["shape"])
+        target = biased(whole, about["classes"], strength=0, size=2)
+    else:
+        target = as_target(load_at(name, about["shape"]))
     assert target.test is not None
-    if source is None and describe_images(target.train) != about["inputs"]["target set"]:
+    changed = describe_images(target.train) != about["inputs"]["target set"]
+    if changed and source is None and not is_biased:
         warn(f"{name} is not the data that this run was trained on: its images have changed.")
     images = fit(target.test, about["shape"])
     if predict(model, images[:2]).shape[1] != len(target.classes):

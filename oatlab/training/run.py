@@ -216,6 +216,12 @@ class Run:
             model.load_state_dict(self._validated.best["model"])
         return model.eval()
 
+    def plot(self) -> Any:
+        """A matplotlib `Figure` of the validation accuracies and the losses, by step."""
+        from oatlab.views.curves import of_run
+
+        return of_run(self)
+
     def save(self) -> None:
         """Write checkpoint.pt; for a finished run, model.pt and best.pt too."""
         self._history.columns()  # brings diverged_at up to date

@@ -1,18 +1,49 @@
-"""From a run's records to the points and limits of the panel's curves."""
+"""From a run's records to its curves: the panel's points and limits, and a still figure."""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from oatlab.data import ImageSet
 from oatlab.evaluation.accuracy import sample
 from oatlab.training import Run
 from oatlab.training.validation import PROBES, confidence_profile
-from oatlab.views.arms import watched
+from oatlab.views import style
+from oatlab.views.arms import SYMBOLS, watched
 
 POINTS = 200  # on a curve, however long the run
 Curve = tuple[np.ndarray, np.ndarray]
+
+
+def of_run(run: Run) -> Figure:
+    """It needs none of the run's data, so it draws a run from `Run.load` too."""
+    colour = style.OAT if run.knob else style.BASELINE
+    validated = bool(run.validation["step"])
+    figure, panels = style.figure(1, 2 if validated else 1, squeeze=False)
+    if validated:
+        dashes = {"train": ":", "clean": "--", "robust": "-"}
+        for name, dash in dashes.items():
+            steps, values = accuracy(run, name, is_watched=False)
+            if np.isfinite(values).any():
+                label = "training images" if name == "train" else f"{name} (validation)"
+                panels[0, 0].plot(steps, values, dash, marker=".", color=colour, label=label)
+        panels[0, 0].set_ylabel("accuracy (%)")
+    drawn = per_step(run, max(1, run.steps_done))
+    panels[0, -1].plot(*drawn["target_loss"], color=colour, label="target")
+    if run.knob == "alpha":
+        panels[0, -1].plot(*drawn["ood_loss"], "--", color=colour, label="OOD")
+    panels[0, -1].set_ylabel("loss")
+    for axes in panels[0]:
+        axes.set_xlabel("step")
+        axes.legend(frameon=False)
+    kind = f"OAT, {SYMBOLS[run.knob]} = {getattr(run, run.knob):g}" if run.knob else "No OOD data"
+    progress = f"step {run.steps_done:,}" + (
+        f" of {run.config.steps:,}" if run.config.steps else ""
+    )
+    figure.suptitle(f"{kind}, {progress}", fontsize=11)
+    return figure
 
 
 def per_step(run: Run, span: int) -> dict[str, Curve]:

@@ -221,4 +221,7 @@ def test_train_draws_a_biased_sample_and_evaluate_finds_its_test_images(tmp_path
     for cue in ("brightness", "blueness"):
         drawn = oatlab.data.biased(oatlab.load("planted"), ("ring", "plus"), cue=cue, size=100)
         folder, result = results[f"100 images ({drawn.train.fingerprint})"]
-        assert result["config"]["train_size"] is None and folder.is_dir()
+    assert main(["evaluate", str(folder), "--test-size", "20", "--json"]) == 0
+    printed = capsys.readouterr()
+    assert json.loads(printed.out)["accuracy"] == result["accuracy"]
+    assert "changed" not in printed.err

@@ -11,6 +11,7 @@ import safetensors.torch
 import tiny
 from nbclient import NotebookClient
 
+from oatlab.data.catalogue import CIFAR10
 from oatlab.data.store import writing
 from oatlab.models.from_timm import architecture
 
@@ -42,9 +43,12 @@ def stand_ins(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
     for number, name in enumerate(DATA.split()):
         with writing(folder / name) as draft:
-            draft.classes = [f"{name} {label}" for label in range(10)]
-            for split, count in (("train", 300), ("test", 60)):
+            numbered = [f"{name} {label}" for label in range(10)]
+            draft.classes = list(CIFAR10) if name == "cifar10" else numbered
+            for split, count in (("train", 600), ("test", 60)):
                 images = tiny.images(count, seed=count + number, size=32, classes=10)
+                if name == "cifar10":  # Some images must conflict with a bias in brightness.
+                    images.images[::3] = 255 - images.images[::3]
                 draft.append(split, images.images.numpy())
                 draft.splits[split].labels = images.labels.numpy()
     weights = architecture("resnet18.a1_in1k").network.state_dict()  # random ones
@@ -60,10 +64,6 @@ def test_it_runs_and_shows_pictures_not_widgets(path, tmp_path, stand_ins):
         if cell.cell_type == "code" and cell.source.startswith('SCALE = "class"'):
             cell.source, scaled = cell.source.replace("class", "quick", 1), True
     assert scaled == (path.stem >= "04")
-    if path == TOUR:  # It has no scale. benchmarks/notebooks.py runs its CIFAR-10 pair in full.
-        for full, short in (("steps=1500", "steps=150"), (" size=2000", " size=200")):
-            (cell,) = (cell for cell in notebook.cells if full in cell.source)
-            cell.source = cell.source.replace(full, short)
     data = {"OATLAB_DATA": str(stand_ins), "OATLAB_CACHE": str(tmp_path)} if scaled else {}
     execute(notebook, tmp_path, **data)
     assert pictures(notebook) > 0

@@ -161,3 +161,17 @@ def test_bin_means_match_a_plain_loop(values, width):
     groups = [values[start : start + width] for start in range(0, len(values), width)]
     expected = [math.fsum(group) / len(group) for group in groups]
     assert list(curves.bin_means(values, width)) == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.parametrize("val_size", [20, 0])
+def test_a_reopened_run_plots_its_own_history(tmp_path, val_size):
+    run = new_run(out=tmp_path, val_size=val_size).train(progress=False)
+    figure = oatlab.Run.load(tmp_path).plot()
+    figure.canvas.draw()
+    drawn = {line.get_label(): line.get_ydata() for axes in figure.axes for line in axes.lines}
+    assert drawn["target"] == pytest.approx(run.history["target_loss"])
+    assert drawn["OOD"] == pytest.approx(run.history["ood_loss"])
+    assert np.divide(drawn.get("clean (validation)", []), 100) == pytest.approx(
+        run.validation["clean"]
+    )
+    assert new_run().plot().axes  # before any step

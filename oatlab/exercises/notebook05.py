@@ -1,0 +1,83 @@
+"""A shortcut in photographs: collecting badly, a paired interval, and the remedy that knows it."""
+
+import math
+from functools import partial
+
+import numpy as np
+import torch
+from scipy import stats
+from torch import Tensor
+
+from oatlab import seeds
+from oatlab.exercises import Exercise
+
+
+def _images(count: int) -> Tensor:
+    return torch.rand(count, 3, 4, 4, generator=seeds.generator("exercise", count))
+
+
+def _darkest(images: Tensor, share: float, *, mistake: str = "") -> Tensor:
+    scores = images[:, 0].mean((1, 2)) if mistake == "red" else images.mean((1, 2, 3))
+    order = scores.argsort(descending=mistake == "brightest")
+    return images[order[: round(share * len(images))]]
+
+
+def _paired_interval(ours: list[float], theirs: list[float], *, mistake: str = "") -> list[float]:
+    gaps, n = np.subtract(ours, theirs), len(ours)
+    spread = gaps.std(ddof=0 if mistake == "population" else 1)
+    if mistake == "unpaired":
+        spread = math.hypot(np.std(ours, ddof=1), np.std(theirs, ddof=1))
+    t = 1.96 if mistake == "normal" else stats.t.ppf(0.975, n - 1)
+    half = t * spread / (1 if mistake == "no root" else math.sqrt(n))
+    return [gaps.mean() - half, gaps.mean() + half]
+
+
+def _jitter(images: Tensor, factors: Tensor, *, mistake: str = "") -> Tensor:
+    factors = factors.view(-1, 1, 1, 1)
+    changed = images + factors - 1 if mistake == "added" else images * factors
+    return changed if mistake == "no clamp" else changed.clamp(0, 1)
+
+
+darkest = Exercise(
+    _darkest,
+    # Sorted, since the order of the chosen images does not matter.
+    lambda answer: [
+        answer(_images(count), share).sum((1, 2, 3)).sort().values
+        for count, share in ((10, 0.3), (20, 0.5))
+    ],
+    "Give each image one number, its mean over channels, rows and columns, and sort by that.",
+    {
+        "Those are the brightest. Sort upwards.": partial(_darkest, mistake="brightest"),
+        "Average over all three channels.": partial(_darkest, mistake="red"),
+    },
+    tolerance=1e-4,
+)
+
+paired_interval = Exercise(
+    _paired_interval,
+    lambda answer: [answer([71, 80, 76], [60, 66, 67]), answer([5, 9, 4, 7, 6], [4, 9, 5, 5, 3])],
+    "Subtract seed by seed first, and use only those gaps.",
+    {
+        "Pair the runs: take the spread of the gaps.": partial(
+            _paired_interval, mistake="unpaired"
+        ),
+        "1.96 is for many seeds. Use Student's t.": partial(_paired_interval, mistake="normal"),
+        "The mean is surer than one gap: divide by √n.": partial(
+            _paired_interval, mistake="no root"
+        ),
+        "A sample's s.d. divides by n − 1: ddof=1.": partial(
+            _paired_interval, mistake="population"
+        ),
+    },
+    tolerance=1e-3,
+)
+
+jitter = Exercise(
+    _jitter,
+    lambda answer: [answer(_images(4), torch.tensor([0.4, 1.0, 1.3, 1.6]))],
+    "Each image has one factor. Give the factors the shape (n, 1, 1, 1) before you multiply.",
+    {
+        "Keep the pixels within [0, 1].": partial(_jitter, mistake="no clamp"),
+        "Multiply by the factor; do not add.": partial(_jitter, mistake="added"),
+    },
+)

@@ -1,0 +1,64 @@
+"""Choosing OOD images: removing the shared feature, a score for a set, and its rank correlation."""
+
+from functools import partial
+
+import numpy as np
+import torch
+from scipy import stats
+from torch import Tensor
+
+from oatlab import seeds
+from oatlab.exercises import Exercise
+
+
+def _random(*shape: int) -> Tensor:
+    return torch.rand(shape, generator=seeds.generator("exercise", *shape))
+
+
+def _equalise(images: Tensor, level: float, *, mistake: str = "") -> Tensor:
+    axes = {"whole batch": (0, 1, 2, 3), "each channel": (2, 3)}.get(mistake, (1, 2, 3))
+    shifted = images - images.mean(axes, keepdim=True) + level
+    return shifted if mistake == "no clamp" else shifted.clamp(0, 1)
+
+
+def _coverage(own: Tensor, other: Tensor, *, mistake: str = "") -> float:
+    distance = float(torch.cdist(own, other).amin(0 if mistake == "axis" else 1).mean())
+    return distance if mistake == "sign" else -distance
+
+
+equalise = Exercise(
+    _equalise,
+    lambda answer: [answer(_random(3, 3, 2, 2), 0.7)],
+    "Subtract each image's own mean, and add the level.",
+    {
+        "Each image needs a shift of its own.": partial(_equalise, mistake="whole batch"),
+        "That takes the colour away too. Shift all three channels alike.": partial(
+            _equalise, mistake="each channel"
+        ),
+        "Keep the pixels within [0, 1].": partial(_equalise, mistake="no clamp"),
+    },
+)
+
+coverage = Exercise(
+    _coverage,
+    lambda answer: [answer(_random(5, 3), _random(4, 3))],
+    "For each target image, take the distance to its nearest OOD image. Then average.",
+    {
+        "Find a neighbour for each target image, not each OOD one.": partial(
+            _coverage, mistake="axis"
+        ),
+        "Higher must be better: return less the distance.": partial(_coverage, mistake="sign"),
+    },
+)
+
+spearman = Exercise(
+    lambda scores, gains: float(stats.spearmanr(scores, gains).statistic),
+    lambda answer: [answer([0.3, -2.0, 0.1, 5.0, 0.2], [4.0, 1.0, 9.0, 7.0, 2.0])],
+    "Replace each value by its place in the sorted list, and correlate those.",
+    {
+        "Correlate the ranks, not the values.": lambda *both: np.corrcoef(both)[0, 1],
+        "One argsort gives the order. A second gives the ranks.": lambda *both: np.corrcoef(
+            np.argsort(both)
+        )[0, 1],
+    },
+)
