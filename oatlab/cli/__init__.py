@@ -25,6 +25,8 @@ COMMANDS = {
     "data": "list, describe and download data sets",
     "handout": "write an assignment or a notebook as one file, for Colab or a laptop",
     "grade": "turn a class's submissions into a gradebook and feedback",
+    "mark": "open the marking pages of a graded class",
+    "export": "write the grades and feedback as a learning system imports them",
     "gradescope": "write an assignment's autograder for Gradescope",
     "doctor": "try the install, the device and the data",
 }

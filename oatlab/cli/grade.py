@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 
 from oatlab.course.grading.batch import grade
-from oatlab.course.grading.isolation import Limits
+from oatlab.course.grading.worker import Limits
 from oatlab.course.masters import DEFAULT_COURSE_SEED, find_master
 from oatlab.messages import UserError, announce
 
@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_marking_arguments(parser)
     add = parser.add_argument
     add("submissions", type=_path, help="a folder, the zip from an LMS, or one notebook")
-    add("--out", required=True, type=_path, metavar="DIR", help="use the same one to regrade")
+    add("--out", required=True, type=_path, metavar="DIR", help="the same one for late work too")
     add("--roster", type=_path, metavar="CSV", help='with a column "id", "email" or "name"')
     add(
         "--marks",
@@ -23,7 +23,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         default=[],
         metavar="CSV",
-        help="files downloaded from the marking pages, to add to DIR/marks.csv",
+        help='sheets with the columns "question", "student" and "mark"; the newest mark counts',
+    )
+    add(
+        "--use",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("STUDENT", "FILE"),
+        help="say whose a file is, and that it is the one of theirs to mark",
     )
     add("--jobs", type=_positive, metavar="N", help="submissions at a time (default: one a core)")
     add("--rerun", action="store_true", help="also run code that has not changed since last time")
@@ -49,6 +57,7 @@ def run(args: argparse.Namespace) -> None:
         course_seed=course_seed(args),
         roster=args.roster,
         marks_files=args.marks,
+        choices=args.use,
         limits=Limits(args.time_limit, args.memory_limit),
         jobs=args.jobs and math.ceil(args.jobs),
         rerun=args.rerun,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from oatlab.cli.grade import add_marking_arguments, course_seed
 from oatlab.course.grading.gradescope import write_autograder
-from oatlab.course.grading.isolation import Limits
+from oatlab.course.grading.worker import Limits
 from oatlab.course.masters import find_master
 from oatlab.messages import UserError, announce
 

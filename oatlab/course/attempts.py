@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from types import FrameType
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -172,7 +173,8 @@ class Job:
 def run_job(job: Job) -> Attempt:
     if job.fault:
         return Attempt(fault=job.fault)
-    namespace: dict[str, Any] = {"__name__": "__main__"}
+    # A % or ! line calls get_ipython(), and does nothing here.
+    namespace: dict[str, Any] = {"__name__": "__main__", "get_ipython": mock.MagicMock}
     failures = []
     for statement in job.definitions:
         # One that fails, such as an import from Colab, may not matter in these cases.

@@ -10,7 +10,8 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-_IPYTHON_LINE = re.compile(r"^([ \t]*)(?:(?:\w+ *= *)?(?:%+[A-Za-z]|!(?!=))|\?|[\w.]+\?+$).*", re.M)
+# Magics that only time or silence the Python in them.
+_WRAPPER = re.compile(r"^%%(time|timeit|capture|prun)\b.*|(?<![^\s=])%time +", re.M)
 
 
 @dataclass(frozen=True)
@@ -24,14 +25,16 @@ class Statement:
 
 
 def statements(cell: str) -> list[Statement]:
-    """A cell's top-level statements, less IPython's % and ! lines. May raise SyntaxError."""
+    """A cell's statements, with % and ! lines as IPython's calls. May raise SyntaxError."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
             try:
                 tree = ast.parse(cell)
             except SyntaxError:
-                tree = ast.parse(_IPYTHON_LINE.sub(r"\1pass", cell))
+                from IPython.core.inputtransformer2 import TransformerManager
+
+                tree = ast.parse(TransformerManager().transform_cell(_WRAPPER.sub("", cell)))
             return [_statement(node) for node in tree.body]
         except (ValueError, RecursionError, MemoryError) as error:
             raise SyntaxError(str(error)) from error
@@ -40,30 +43,37 @@ def statements(cell: str) -> list[Statement]:
 def needed(names: Iterable[str], notebook: list[Statement]) -> list[Statement]:
     """The statements that define `names`, each after those that it relies on.
 
-    Of several definitions the last counts, but neither a stub nor a loop's variable, as in
-    `for attack in ...`, displaces a written function.
+    A function sees the last definition of a name, and any other statement the one before it. But
+    neither a stub nor a loop's variable, as in `for attack in ...`, displaces a written function.
     """
     chosen: list[int] = []
     seen: set[int] = set()
+    looked_up: list[int] = []  # when a function is called, which is after all has run
 
     def include(index: int) -> None:
         if index not in seen:
             seen.add(index)
             for name in sorted(notebook[index].reads):
-                # `x = x + 1` reads the x before it.
-                define(name, index if name in notebook[index].binds else len(notebook))
+                define(name, None if notebook[index].is_function else index)
             chosen.append(index)
 
-    def define(name: str, before: int) -> None:
-        binders = [index for index in range(before) if name in notebook[index].binds]
-        written = [index for index in binders if not notebook[index].is_stub]
+    def define(name: str, reader: int | None) -> None:
+        binders = [index for index, statement in enumerate(notebook) if name in statement.binds]
+        written = [index for index in binders if not notebook[index].is_stub and index != reader]
         if any(notebook[index].is_function for index in written):
             written = [index for index in written if not notebook[index].is_loop]
-        for index in (written or binders)[-1:] if binders else _star_imports(notebook):
+        earlier = [index for index in written if reader is not None and index < reader]
+        for index in (earlier or written or binders)[-1:] if binders else _star_imports(notebook):
             include(index)
+            if reader is None:
+                looked_up.append(index)
 
     for name in names:
-        define(name, len(notebook))
+        define(name, None)
+    for index in dict.fromkeys(looked_up):  # An older value of its name may have been run since.
+        since = chosen[chosen.index(index) + 1 :]
+        if any(other < index and notebook[other].binds & notebook[index].binds for other in since):
+            chosen.append(index)
     return [notebook[index] for index in chosen]
 
 

@@ -9,7 +9,10 @@ To keep the right values out of the process that runs a student's code, take `ma
 steps: `scheme.job`, `run_job` in that process, and `scheme.judge`.
 """
 
+import dataclasses
+import re
 from dataclasses import dataclass, field
+from typing import Any
 
 from oatlab.course import markup
 from oatlab.course.attempts import Attempt, Job, run_job
@@ -45,14 +48,62 @@ class Scheme:
     constants: list[str] = field(repr=False)  # the variant's
     first_lines: frozenset[str] = field(repr=False)  # of the handout's cells
 
+    @property
+    def points(self) -> float:
+        return sum(part.points for part in self.parts)
+
+    def outline(self) -> dict[str, Any]:
+        """All but the checks, as JSON values: enough to show answers, and not to run any."""
+        parts = [dataclasses.astuple(part) for part in self.parts]
+        lines = sorted(self.first_lines)
+        return {"name": self.name, "stamp": self.stamp, "parts": parts, "first_lines": lines}
+
+    @classmethod
+    def from_outline(cls, outline: dict[str, Any]) -> "Scheme":
+        parts = tuple(Part(*fields) for fields in outline["parts"])
+        lines = frozenset(outline["first_lines"])
+        return cls(outline["name"], outline["stamp"], parts, {}, [], [], lines)
+
+    def imports(self) -> list[str]:
+        """The handout's imports of other libraries than the kit."""
+        code = [statement.code for statement in self.given]
+        return [each for each in code if re.match(r"(import|from) (?!oatlab|IPython)", each)]
+
+    def handout_notice(self, submission: Submission) -> str:
+        name, stamp = submission.handout or (self.name, self.stamp)
+        if name != self.name:
+            return f"This notebook began as {name}, not {self.name}."
+        if stamp != self.stamp:
+            return "This notebook began as another course's handout, and was marked against ours."
+        return ""
+
     def answer(self, part_id: str, submission: Submission) -> Answer:
-        return submission.answer(part_id, self.first_lines)
+        number, part = next((n, p) for n, p in enumerate(self.parts, 1) if p.id == part_id)
+        if part.kind == "code":
+            source = submission.cell_defining(part_id)
+            return Answer(f"````python\n{source}\n````" if source else "", ())
+        question = f"{heading(part, number)}\n{part.question}"
+        return submission.answer(part_id, self.first_lines, question)
+
+    def answers(self, submission: Submission) -> dict[str, Answer]:
+        """Those that are not blank, by part."""
+        found = {part.id: self.answer(part.id, submission) for part in self.parts}
+        return {name: answer for name, answer in found.items() if answer.text or answer.figures}
+
+    def jobs(self, submission: Submission) -> list[Job]:
+        jobs = []
+        for name in self.checks:
+            try:
+                jobs.append(self.job(name, submission))
+            except Exception as error:  # Nothing in one notebook may stop the batch.
+                jobs.append(Job(name, fault=f"Your code could not be read: {error!r:.200}"))
+        return jobs
 
     def mark(self, part_id: str, submission: Submission) -> Mark:
         return self.judge(part_id, run_job(self.job(part_id, submission)))
 
     def job(self, part_id: str, submission: Submission) -> Job:
-        own = submission.statements()
+        own = submission.statements(part_id)
         written = any(part_id in each.binds and not each.is_stub for each in own)
         if not written and (error := submission.syntax_error(part_id)):
             return Job(part_id, fault=error)
@@ -71,7 +122,7 @@ class Scheme:
 
     def judge(self, part_id: str, tried: Attempt) -> Mark:
         try:
-            hint = str(self.checks[part_id].judge(tried))
+            hint = str(self.checks[part_id].judge(tried)).encode(errors="replace").decode()
         except (TypeError, ValueError, AttributeError):  # The child's report is not to be trusted.
             hint = "The function's results could not be read."
         points = next(part.points for part in self.parts if part.id == part_id)

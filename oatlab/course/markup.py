@@ -39,6 +39,10 @@ class Part:
     question: str = ""
     solution: str = ""  # a written part's worked answer
 
+    def rubric_items(self) -> list[tuple[str, str]]:
+        """The points and the text of each item that is written "- 4: text"."""
+        return re.findall(r"^[-*] (\d+(?:\.\d+)?): *(.*(?:\n +\S.*)*)", self.rubric, re.M)
+
 
 def read_part(text: str) -> Part | None:
     """The part that a text cell opens, if it opens one."""

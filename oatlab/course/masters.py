@@ -55,6 +55,15 @@ class Master:
     parts: tuple[Part, ...]  # in order. A Scheme has the same, with a course's variant written in.
     notebook: NotebookNode = field(repr=False)
 
+    def pictures(self) -> dict[str, str]:
+        """Its attachments by name, as data URLs."""
+        return {
+            name: f"data:{mime};base64,{''.join(data.split())}"
+            for cell in self.notebook.cells
+            for name, bundle in cell.get("attachments", {}).items()
+            for mime, data in bundle.items()
+        }
+
 
 class Edition:
     """A master with one course's variant drawn. It runs only the code that a check needs."""

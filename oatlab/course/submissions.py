@@ -6,6 +6,7 @@ function's name, and a written answer by the line "Your answer (id)".
 
 import base64
 import binascii
+import functools
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -45,15 +46,39 @@ class Submission:
         found = _STAMP.search("\n".join(map(_source, self._code)))
         return (found[1], found[2]) if found else None
 
-    def statements(self) -> list[Statement]:
-        """Its code, in the order last run if that is known. Broken cells are passed over."""
-        found = []
-        for cell in sorted(self._code, key=_when_run):
-            try:
-                found += statements(_source(cell))
-            except SyntaxError:
-                continue
-        return found
+    def statements(self, name: str = "") -> list[Statement]:
+        """Its code, for `needed`, in which a later definition overrides an earlier.
+
+        That is the order last run, if it is known. But what ran after the check of `name` goes
+        first, unless it defines `name` anew: reusing a name later cannot undo a passed check.
+        """
+        cells = sorted(self._code, key=_when_run)
+        sources, has_run = list(map(_source, cells)), any(map(_when_run, cells))
+        checked = 0
+        for place, cell in enumerate(cells, 1):
+            is_check = re.search(rf"^check\(.{name}\b", _source(cell), re.M)
+            if name and is_check and (_when_run(cell) or not has_run):
+                checked = place
+        before, after = sources[:checked], sources[checked:]
+        own = self.cell_defining(name) if name else ""
+        if own and own not in before:  # written after the check, or in a text cell
+            before.append(own)
+        return [each for source in after + before for each in _readable_statements(source)]
+
+    def cell_defining(self, name: str) -> str:
+        """The cell with the student's function, even if it was made a text cell, or ""."""
+        texts = [_source(cell) for cell in self.cells if cell.get("cell_type") != "code"]
+        unfenced = [re.sub(r"(?sm)\A.*?^```\w*\n(.*?)^```.*", r"\1", t) for t in texts if name in t]
+        sources = unfenced + [_source(cell) for cell in sorted(self._code, key=_when_run)]
+        found = [each for each in reversed(sources) if re.search(rf"\bdef +{name}\b", each)]
+        for source in found:
+            if any(name in s.binds and not s.is_stub for s in _readable_statements(source)):
+                return source
+        return next((source for source in found if not _readable_statements(source)), "")
+
+    def passed(self, name: str) -> bool:
+        """Whether the notebook's saved output says that this check passed, when last run."""
+        return re.findall(rf"^([✓✗]) {name}\b", self.printed(), re.M)[-1:] == ["✓"]
 
     def syntax_error(self, name: str) -> str:
         """What is wrong with a cell that was meant to define `name`, or ""."""
@@ -65,28 +90,38 @@ class Submission:
                 return f"The cell that defines {name} has a syntax error: {error}."
         return ""
 
-    def answer(self, part_id: str, given: Collection[str]) -> Answer:
-        """The answer's cell and the cells added below it. `given` has the handout's first lines."""
-        texts, figures = [], []
+    def answer(self, part_id: str, given: Collection[str], question: str = "") -> Answer:
+        """All that was added from the question's cell on, up to the handout's next cell.
+
+        `given` has the first lines of the handout's cells. A figure that the handout's own code
+        drew goes with an answer, but is none by itself.
+        """
+        texts, figures, drawn = [], [], []
         current = None
-        ahead = set(given)
+        ahead, asked = set(given), set(map(str.strip, question.splitlines()))
         for cell in self.cells:
             source, is_code = _source(cell), cell.get("cell_type") == "code"
             marker = _ANSWER.search(source)
+            is_question = bool(question) and first_line(source) == first_line(question)
+            if is_question:  # Its own pictures and lines are no answer.
+                lines = [line for line in source.split("\n") if line.strip() not in asked]
+                source = "\n".join(line for line in lines if "data:image/" not in line)
+                current, is_code = part_id, False
             if marker:
-                current, source = marker[1], _ANSWER.sub("", source)
+                current, source, is_code = marker[1].lower(), _ANSWER.sub("", source), False
             elif _cell_id(cell).startswith("answer-"):
-                current = _cell_id(cell).removeprefix("answer-")
-            elif first_line(source) in (ahead if is_code else given):
+                current, is_code = _cell_id(cell).removeprefix("answer-"), False
+            elif not is_question and first_line(source) in (ahead if is_code else given):
                 current = None
                 ahead.discard(first_line(source))  # Code that begins so again is a student's copy.
-            if current == part_id:
+            if current and current.lower() == part_id.lower():
                 text = source.replace(PLACEHOLDER, "").strip()
                 texts.append(f"```\n{text}\n```" if is_code and text else text)
-            if current == part_id or part_id in _FIGURE.findall(source):
-                figures += _figures(cell)
+                figures += [] if is_question else _figures(cell)
+            if part_id in _FIGURE.findall(source):
+                drawn += _figures(cell)
         text = "\n\n".join(filter(None, dict.fromkeys(texts)))
-        return Answer(text, tuple(dict.fromkeys(figures)))
+        return Answer(text, tuple(dict.fromkeys(drawn + figures)) if text or figures else ())
 
     def printed(self) -> str:
         """All that its cells printed, in the order last run."""
@@ -97,6 +132,14 @@ class Submission:
 
 def first_line(source: str) -> str:
     return source.strip().partition("\n")[0].strip()
+
+
+@functools.lru_cache(maxsize=4096)  # A class shares most of its cells.
+def _readable_statements(source: str) -> list[Statement]:
+    try:
+        return statements(source)
+    except SyntaxError:
+        return []
 
 
 def _figures(cell: Mapping[str, Any]) -> list[Figure]:

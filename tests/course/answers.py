@@ -172,3 +172,42 @@ OTHER_WRONG_ANSWERS = [
     ("worst_case", "zip(clean, *attacked)", "zip(*attacked)", "wrong when clean"),
     ("balanced_accuracy", "np.count_nonzero(sizes)", "len(labels)", "every class count the same"),
 ]
+
+# Answers that give the right numbers in the usual case, and still do not do what was asked.
+_PGD_LOOP = "    for _ in range(steps):\n        delta = delta"
+OTHER_WRONG_ANSWERS += [
+    ("sample_ood", "rng.standard_normal", "np.random.standard_normal", "from `rng`"),
+    ("sample_ood", "rng.random(n) < 0.5", "np.arange(n) % 2", "Draw q"),
+    ("sample_ood", "eta * q.reshape(-1, 1)", "eta * rng.permutation(q)[:, None]", "own q"),
+    ("attack", "np.sign((1 / (1 + np.exp(-row.dot(w))) - t) * w)", "np.sign(row @ w * w)", "½"),
+    ("estimates", "np.mean(g[1:])", "g[1]", "non-robust columns"),
+    ("attack_p", "dual = P / (P - 1)", "dual = 2", "P-norm"),
+    ("mean_gradient", "in z.T", "in z.T[:2]", "values"),
+    ("exact_gradients", " - t)", " - 0.5)", "where t enters"),
+    ("descend", "range(steps)", "range(steps - 1)", "current w"),
+    ("neutral_gradient", "- PRIOR", "- np.eye(3)[0]", "must be 0"),
+    *(
+        ("soft_cross_entropy", "return ", f"return {call}  # ", "Write the formula")
+        for call in (
+            "F.cross_entropy(logits, targets, reduction='none')",
+            "nn.CrossEntropyLoss(reduction='none')(logits, targets)",
+            "torch._C._nn.cross_entropy_loss(logits, targets, None, 0)",
+        )
+    ),
+    ("pgd", _PGD_LOOP, f"    model.train()\n{_PGD_LOOP}", "model's mode"),
+    ("pgd", _PGD_LOOP, f"    model.eval()\n{_PGD_LOOP}", "model's mode"),
+    ("pgd", _PGD_LOOP, f"    model.requires_grad_(False)\n{_PGD_LOOP}", "frozen"),
+    ("cw_margin", "return ", "other = other.detach()\n    return ", "on paper"),
+    ("oat_step", "    both = ", "    with torch.no_grad(): both = ", "no_grad"),
+    ("oat_step", "    model.train()\n", "    model.train(); model(images)\n", "one pass"),
+    ("group_step", ".clip(0, 1)", "", "axes"),
+    ("selected_accuracy", "t[list(v).index(max(v))]", "t[-1]", "one column"),
+    ("paired_interval", "ttest_rel", "ttest_ind", "pair"),
+    ("prediction_interval", "len(gaps) - 1", "len(gaps)", "Student's t"),
+    ("seeds_needed", "n = np.arange(2, 500)", "n = np.arange(2, 100)", "IndexError"),
+    ("dead_share", "not row.any()", "row.sum() == 0", "cancel"),
+    ("dead_share", "not row.any()", "row.max() <= 0", "each image"),
+    ("spsa_gradient", "images + h * u", "(images + h * u).clamp(0, 1)", "one slope"),
+    ("stand_in", "soft = (1 + torch.tanh((a - b) / (2 * width))) / 2", "soft = a - b", "smooth"),
+    ("worst_case", "*attacked)", "*attacked[:2])", "each image"),
+]

@@ -1,20 +1,33 @@
-"""Grading a class: gather the submissions, mark their code, merge the marks, write it all out."""
+"""Grading a class: add the submissions to the store, mark their code, and write the reports."""
 
+import contextlib
+import dataclasses
+import json
 import os
+import time
+from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
 import psutil
+from tqdm import tqdm
 
-from oatlab.course.grading import marks, pooling
-from oatlab.course.grading.gradebook import STATE_FILE, load_state, write_gradebook
-from oatlab.course.grading.isolation import Limits, check_limits, mark_code
-from oatlab.course.grading.pages import feedback_names, write_pages
-from oatlab.course.grading.roster import Roster, Student, read_roster
-from oatlab.course.grading.work import GRADED, MISSING, UNREADABLE, Work, gather
-from oatlab.course.marking import Scheme, Submission, marking_scheme
+import oatlab
+from oatlab.course.grading import marks, reports, sheets
+from oatlab.course.grading.isolation import Workers
+from oatlab.course.grading.owners import find_owners, names_someone
+from oatlab.course.grading.roster import Roster
+from oatlab.course.grading.store import FILE, Store, StoredFile
+from oatlab.course.grading.uploads import NOTEBOOK, read_cells, uploads
+from oatlab.course.grading.work import GRADED, Work, load_class, short_digest
+from oatlab.course.grading.worker import Limits
+from oatlab.course.marking import Scheme, marking_scheme
 from oatlab.course.masters import DEFAULT_COURSE_SEED, Master, solution_copy
-from oatlab.messages import UserError, announce, warn
+from oatlab.course.submissions import Submission
+from oatlab.messages import UserError, announce
+
+_OLD_STATE = "grading.json"  # of version 0.1, which had no store
 
 
 def grade(
@@ -25,113 +38,161 @@ def grade(
     course_seed: int | str = DEFAULT_COURSE_SEED,
     roster: Path | None = None,
     marks_files: Sequence[Path] = (),
+    choices: Sequence[tuple[str, str]] = (),
     limits: Limits = Limits(),  # noqa: B008 (a tuple)
     jobs: int | None = None,
     rerun: bool = False,
 ) -> list[Work]:
-    is_ours = (out / marks.FILE).exists() or (out / STATE_FILE).exists()
+    """`choices` are pairs of a student's id and the file of theirs to mark."""
+    is_ours = any((out / name).exists() for name in (FILE, marks.FILE, _OLD_STATE))
     is_foreign = (out / "index.html").exists() and not is_ours
     if out.is_file() or out.resolve() == submissions.resolve() or is_foreign:
         raise UserError(f"{out} holds something else. Give the grades an --out of their own.")
-    state = load_state(out, master.name)
-    students = read_roster(roster) if roster else Roster()
     scheme = marking_scheme(master, course_seed)
-    works = gather(submissions, out, students, scheme)
-    _read_marks(out, scheme, marks_files, works)  # A typing error should not wait for the code.
-
-    if rerun:
-        state.code.clear()
-    solution = Submission(solution_copy(master, course_seed))
-    check_limits(Work(Student(""), GRADED, submission=solution), scheme, limits, state.code)
     out.mkdir(parents=True, exist_ok=True)
+    with reports.locked(out), contextlib.closing(Workers(scheme, limits)) as workers:
+        store = Store(out)
+        students = Roster.read(roster) if roster else Roster.stored(store.get("roster"))
+        files = _read_files(submissions, out, students)
+        _check_files(list(files.values()), submissions, store, scheme)
+        store.set(roster=students.sheet, scheme=scheme.outline(), pictures=master.pictures())
+        store.add_files(files)
+        _choose(choices, store, students)
+        # A typing error in a sheet should not wait for the code.
+        works = reports.take_marks_sheet(store, scheme)
+        for path in marks_files:
+            announce(f"Rows taken from {path.name}: {marks.take(path, store, works, scheme)}.")
+            works = load_class(store, scheme)
+        solution = Submission(solution_copy(master, course_seed))
+        _mark_code(works, solution, store, workers, jobs or _default_jobs(limits), rerun)
+        return reports.publish(store, scheme)
+
+
+def _read_files(source: Path, out: Path, roster: Roster) -> dict[tuple[str, str], StoredFile]:
+    found, now = find_owners(list(uploads(source, skip=out)), roster.knows), time.time()
+    if not any(upload.is_notebook for upload, _ in found):
+        raise UserError(f"{source} holds no notebook. Name the submissions' folder or zip.")
+    files: dict[tuple[str, str], StoredFile] = {}
+    for upload, owner in found:
+        key = owner.key or upload.label, short_digest(upload.data)
+        if key not in files:
+            cells, fault = read_cells(upload)
+            files[key] = StoredFile(upload.label, [], fault, upload.modified, cells, now)
+        files[key].owners.append(owner)
+    return files
+
+
+def _check_files(files: list[StoredFile], source: Path, store: Store, scheme: Scheme) -> None:
+    """Refuse, before anything is stored, what would give wrong marks or replace right ones."""
+    known, name = store.files(), store.get("scheme", {}).get("name")
+    if not name and (store.out / _OLD_STATE).exists():
+        name = _open_old_folder(store, files)
+    if name not in (None, scheme.name):
+        raise UserError(f"{store.out} holds the grades of {name}. Choose another --out.")
+    is_nameless = NOTEBOOK.search(source.name) and not names_someone(source.name)
+    namesakes = [old for old in known if old.label == source.name]
+    if is_nameless and any(old.cells != files[0].cells for old in namesakes):
+        raise UserError(
+            f"Another {source.name} has been graded, and the name does not say whose this one is. "
+            "Put the student's id in it."
+        )
+    # If most of the class has another handout, the mistake is in the command.
+    ours = scheme.name, scheme.stamp
+    for group in (known + files, files) if len(files) > 2 else [known + files]:
+        handouts = Counter(filter(None, (Submission({"cells": f.cells}).handout for f in group)))
+        if 2 * handouts[ours] >= handouts.total():
+            continue
+        (name, _), most = next(each for each in handouts.most_common() if each[0] != ours)
+        share = f"{most} of {handouts.total()} submissions"
+        if name != scheme.name:
+            raise UserError(f"{share} are of {name!r}, not {scheme.name!r}. Name that master.")
+        raise UserError(
+            f"{share} come from a handout of another course seed, so right answers would be marked "
+            "wrong. Give the same --course-seed as you gave `oatlab handout`, and the master as it "
+            "was then."
+        )
+
+
+def _open_old_folder(store: Store, files: list[StoredFile]) -> str:
+    """Returns the folder's assignment. Its marks.csv is then taken like any other."""
+    path, gradebook = store.out / _OLD_STATE, store.out / reports.GRADEBOOK
     try:
-        ran = mark_code(works, scheme, limits, jobs or _default_jobs(limits), state.code)
-        _note_worked_answers(works, scheme)
-        # Read again, since the instructor may have gone on marking meanwhile.
-        entered, reports = _read_marks(out, scheme, marks_files, works)
-        entered.merge(works)
-        entered.save()
-        if pool := pooling.pool_results(works):
-            pool.save(out)
-        write_gradebook(out, works, scheme, feedback_names(works), state)
-        pages = write_pages(out, works, scheme, pool, _pictures(master))
-        if pool:
-            pages.append(pooling.FILE)
-        for stale in set(state.pages) - set(pages):
-            if (out / stale).resolve().is_relative_to(out.resolve()):
-                (out / stale).unlink(missing_ok=True)
-        state.pages = pages
-    finally:
-        state.save(out)
-
-    announce("\n".join([*reports, *_summary(works, scheme, ran, pool, out)]))
-    if changed := entered.noted(marks.CHANGED):
-        warn(f"Marked, and changed since: {_listed(changed)}. The marks still count.")
-    if orphans := entered.noted(marks.ORPHAN):
-        warn(f"Kept in marks.csv but not counted, as nobody matches: {_listed(orphans)}.")
-    return works
+        state = json.loads(path.read_bytes())
+        if state["version"] != 1:
+            raise ValueError(f"it has version {state['version']}")
+    except (ValueError, TypeError, KeyError) as error:
+        raise UserError(
+            f"{path} cannot be used ({error}). Delete it: it holds no typed mark."
+        ) from None
+    if gradebook.exists():
+        sheet = sheets.read(gradebook, "file".__eq__, 'a column headed "file"')
+        graded = {row[sheet.headings.index("file")] for row in sheet.rows.values()} - {""}
+        names = {file.label.rpartition("/")[2] for file in files}
+        absent = [label for label in graded if label.rpartition("/")[2] not in names]
+        if absent or len(files) < len(graded):
+            raise UserError(
+                f"{store.out} is from version 0.1, which kept no submissions. Grade all of them "
+                f"into it once, or move {gradebook.name} away to go on without the absent ones."
+            )
+    feedback = [page for page in state.get("pages", []) if page.startswith("feedback/")]
+    store.set(gradebook=state.get("gradebook", "")[:8], pages=feedback)
+    return str(state["assignment"])
 
 
-def _read_marks(
-    out: Path, scheme: Scheme, files: Sequence[Path], works: list[Work]
-) -> tuple[marks.Marks, list[str]]:
-    entered = marks.Marks(out, scheme)
-    return entered, [entered.take(path, works) for path in files]
+def _choose(choices: Sequence[tuple[str, str]], store: Store, roster: Roster) -> None:
+    for student, name in choices:
+        found = [file for file in store.files() if f"/{file.label}".endswith(f"/{name}")]
+        if (count := len({file.label for file in found})) != 1:
+            raise UserError(
+                f"--use: {count} files are named {name}. Give its path, as in the notes."
+            )
+        if roster.students and not roster.knows(student):
+            raise UserError(f"--use: {student} is not on the roster.")
+        store.choose(found[-1].id, time.time(), student)
+
+
+def _mark_code(
+    works: list[Work], solution: Submission, store: Store, workers: Workers, jobs: int, rerun: bool
+) -> None:
+    """Run the code that has changed, and store each submission's marks as they come."""
+    scheme, known = workers.scheme, store.code_marks()
+    checks = [dataclasses.asdict(check) for check in scheme.checks.values()]
+    points = [part.points for part in scheme.parts]
+    terms = short_digest(json.dumps([checks, points, workers.limits, oatlab.__version__]).encode())
+    graded = {work.files[0].id: work.submission for work in works if work.status == GRADED}
+    pending, digests = {}, {}
+    for file, submission in graded.items():
+        own = scheme.jobs(submission)
+        digests[file] = {
+            job.name: terms + short_digest(json.dumps([job.definitions, job.fault]).encode())
+            for job in own
+        }
+        if not rerun:
+            own = [j for j in own if known.get((file, j.name), [""])[0] != digests[file][j.name]]
+        if own:
+            pending[file] = own
+    if scheme.checks and (unchanged := len(graded) - len(pending)):
+        announce(f"The code of {unchanged} was unchanged, and is not run again.")
+    if any(job.definitions for own in pending.values() for job in own):
+        _check_solution(solution, workers)
+    with ThreadPoolExecutor(jobs) as pool, contextlib.closing(workers):
+        futures = {pool.submit(workers.mark, own): file for file, own in pending.items()}
+        for done in tqdm(as_completed(futures), "Marking", len(futures), leave=False, disable=None):
+            store.add_code_marks(futures[done], done.result(), digests[futures[done]])
+
+
+def _check_solution(solution: Submission, workers: Workers) -> None:
+    """If the solution itself fails here, the fault is not the students'."""
+    found = workers.mark(workers.scheme.jobs(solution))
+    for name in workers.scheme.checks:
+        if hint := found[name].hint if name in found else "The machine kept it from running.":
+            raise UserError(
+                f"The solution itself fails {name} here, so no code was marked. It was told: "
+                f'"{hint}" Raise --time-limit or --memory-limit, or mend the master.'
+            )
 
 
 def _default_jobs(limits: Limits) -> int:
     """One for each core, if the memory allows."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return max(1, min(cores or 1, int(psutil.virtual_memory().available / 1e9 / limits.gigabytes)))
-
-
-def _note_worked_answers(works: list[Work], scheme: Scheme) -> None:
-    worked = {part.id: "".join(part.solution.split()) for part in scheme.parts}
-    for work in works:
-        copied = [
-            name
-            for name, answer in work.answers.items()
-            if len(worked[name]) > 80 and worked[name] in "".join(answer.text.split())
-        ]
-        if copied:
-            work.remarks["Word for word the worked answer"] = copied
-
-
-def _pictures(master: Master) -> dict[str, str]:
-    return {
-        name: f"data:{mime};base64,{''.join(data.split())}"
-        for cell in master.notebook.cells
-        for name, bundle in cell.get("attachments", {}).items()
-        for mime, data in bundle.items()
-    }
-
-
-def _summary(
-    works: list[Work], scheme: Scheme, ran: int, pool: pooling.Pool | None, out: Path
-) -> list[str]:
-    graded = sum(work.status == GRADED for work in works)
-    lines = [f"Graded {graded} of {scheme.name}'s submissions."]
-    if scheme.checks and ran < graded:
-        lines[0] += f" The code of {graded - ran} was unchanged, and was not run again."
-    for title, listed in {
-        "Missing": [work for work in works if work.status == MISSING],
-        "Unreadable": [work for work in works if work.status == UNREADABLE],
-        "Not on the roster": [work for work in works if not work.enrolled],
-        "With a note": [e for e in works if e.status == GRADED and e.all_notes],
-    }.items():
-        if listed:
-            lines.append(f"{title} ({len(listed)}): {_listed([e.student.id for e in listed])}")
-    if pool:
-        lines.append(f"Pooled {len(pool.pairs)} of the class's pairs in class-results.html.")
-    if unmarked := sum(work.unmarked for work in works):
-        lines.append(
-            f"Written answers still to mark: {unmarked}. They count 0 until you mark them on "
-            "their pages or in marks.csv, and run this again."
-        )
-    return [*lines, f"Wrote {out / 'gradebook.csv'}. Start at {out / 'index.html'}."]
-
-
-def _listed(names: list[str], most: int = 20) -> str:
-    """A file's name may hold characters that a terminal would obey."""
-    shown = ", ".join(name if name.isprintable() else repr(name) for name in names[:most])
-    return shown + (f" and {len(names) - most} more" if len(names) > most else "")

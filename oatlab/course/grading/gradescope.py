@@ -11,7 +11,7 @@ from importlib import metadata, util
 from pathlib import Path
 
 import oatlab
-from oatlab.course.grading.isolation import Limits
+from oatlab.course.grading.worker import Limits
 from oatlab.course.handout import packed_kit
 from oatlab.course.marking import marking_scheme
 from oatlab.course.masters import Master

@@ -1,182 +1,193 @@
-"""marks.csv: the marks and comments that the instructor enters. No run ever drops one."""
+"""Marks in CSV files: marks.csv, which shows the store and may be edited, and those of `--marks`.
 
-import hashlib
+Only the cells that differ from what a file last held are taken, so a stale copy undoes nothing.
+"""
+
+import json
 import re
+import time
 import unicodedata
+from collections.abc import Iterator
 from pathlib import Path
 
 from oatlab.cells import plain
 from oatlab.course.grading import sheets
-from oatlab.course.grading.roster import id_key
-from oatlab.course.grading.work import Work
-from oatlab.course.marking import Answer, Scheme
+from oatlab.course.grading.roster import Student, id_key
+from oatlab.course.grading.store import Edit, Store
+from oatlab.course.grading.work import CHANGED, Work, short_digest
+from oatlab.course.marking import Scheme
 from oatlab.course.markup import Part
-from oatlab.messages import UserError
+from oatlab.messages import UserError, warn
 
 VERSION = 1
 FILE = "marks.csv"
-COLUMNS = ("question", "student", "name", "out of", "mark", "comment", "note", "answer", "version")
-CHANGED = "The answer changed after it was marked. Check the mark, then empty the answer column."
-ORPHAN = "Not counted: there is no such student or question now."
+COLUMNS = (
+    *("question", "student", "name", "out of", "mark", "comment"),
+    *("note", "answer", "version", "revision"),
+)
+_EXPECTED = 'columns headed "question", "student" and "mark"'
 _HEADINGS = {plain(column): column for column in COLUMNS} | {
     **dict.fromkeys(("marks", "points", "score", "grade"), "mark"),
     **dict.fromkeys(("comments", "feedback"), "comment"),
 }
 
-MarkRow = dict[str, str]  # as typed, with any columns that the instructor has added
+
+def read_mark(typed: str, part: Part) -> str:
+    """4.5, 4,5 and 4.5/6 are all "4.5"."""
+    text = unicodedata.normalize("NFKC", typed).replace(",", ".").strip()
+    found = re.fullmatch(r"\+?((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)(?: */ *(\d+\.?\d*))?", text)
+    if found and float(found[1]) <= part.points == float(found[2] or part.points):
+        return sheets.number(float(found[1]))
+    if text:
+        raise UserError(f"{typed!r} is no mark for {part.id}. Give 0 to {part.points:g}.")
+    return ""
 
 
-def fingerprint(work: Work, part_id: str) -> str:
-    """Tells whether a mark was given to this very answer, in this file."""
-    answer = work.answers.get(part_id, Answer("", ()))
-    content = b"".join([answer.text.encode(), *(figure.data for figure in answer.figures)])
-    file = work.file.encode()
-    return f"x{hashlib.sha256(content).hexdigest()[:8]}-{hashlib.sha256(file).hexdigest()[:8]}"
+def take(path: Path, store: Store, works: list[Work], scheme: Scheme) -> int:
+    """Add a file's changes to the store, dated by the file. Returns how many rows had any."""
+    sheet = sheets.read(path, _HEADINGS.__contains__, _EXPECTED)
+    rows = list(_rows(sheet, path))
+    saved, log = min(path.stat().st_mtime, time.time()), store.edits()
+    parts = {plain(part.id): part for part in scheme.parts}
+    by_target = {target: work for work in reversed(works) for target in work.targets}
+    by_file = {short_digest(work.file.encode()): work for work in works}
+    # A row that we wrote names its student as the roster did then.
+    rosters = {key: store.get(f"students {key}", {}) for key in {r["students"] for _, r in rows}}
+    edits: list[Edit] = []
+    seen: dict[tuple[str, str], dict[str, str]] = {}
+    for line, row in rows:
+        student, part = f"student {id_key(row['student'])}", parts.get(plain(row["question"]))
+        then = rosters[row["students"]].get(student)
+        owner = None if then else by_file.get(row["answer"][10:])
+        work = by_target.get(then or student) or owner
+        source = f"{path.resolve()}|{row['revision']}"
+        try:
+            if owner and work and owner.file != work.file:
+                raise UserError(f"Its answer cell is of {owner.file}. Check the student; empty it.")
+            if not (work and part) and row["mark"] and path != store.out / FILE:
+                raise UserError("This class has no such student or question. Correct the row.")
+            work = work or Work(Student(row["student"]), [], edits=log[student])
+            part = part or Part(row["question"], "written", 1e9, "", "")
+            changes = _changes(row, work, part, source)
+            if changes and seen.setdefault((work.targets[0], part.id), changes) != changes:
+                raise UserError(f"{row['student']} has two rows for {part.id}. Delete one.")
+        except UserError as error:
+            raise UserError(f"{path}, line {line}: {error}") from None
+        edits += _dated(changes, row, work, part, source, saved)
+    store.add_edits(edits)
+    if path == store.out / FILE:
+        store.set(separator=sheet.separator)
+    return len(seen)
 
 
-class Marks:
-    def __init__(self, out: Path, scheme: Scheme) -> None:
-        self.path, self.parts = out / FILE, {part.id: part for part in scheme.parts}
-        self.rows: dict[tuple[str, str], MarkRow] = {}  # by question and student
-        self.columns, self.separator = list(COLUMNS), ","
-        if self.path.exists():
-            self.rows, self.columns, self.separator = self._read(self.path)
-
-    def take(self, path: Path, works: list[Work]) -> str:
-        """Add the marks of another file, such as a page's download. Returns what was done."""
-        students = {id_key(work.student.id) for work in works}
-        rows = {key: row for key, row in self._read(path)[0].items() if _is_filled(row)}
-        replaced = []
-        for key, row in rows.items():
-            if key[0] not in self.parts or key[1] not in students:
-                raise UserError(
-                    f"{path} has a mark for {row['student']} on {row['question']}, and this class "
-                    "and assignment have no such student or question. Correct or delete that row."
-                )
-            old = self.rows.setdefault(key, dict.fromkeys(COLUMNS, ""))
-            if old["mark"] and row["mark"] not in ("", old["mark"]):
-                replaced.append(f"{row['student']}, {key[0]}: {old['mark']} by {row['mark']}")
-            old.update({column: row[column] for column in COLUMNS if row[column]})
-            if row["mark"]:
-                old["answer"] = row["answer"]
-            if row["mark"] and row["answer"]:  # from a page, where a comment may be cleared
-                old["comment"] = row["comment"]
-        report = f"Rows taken from {path.name}: {len(rows)}."
-        return report + (f" Replaced {'; '.join(replaced)}." if replaced else "")
-
-    def merge(self, works: list[Work]) -> None:
-        """Give the works their marks, and every answer a row."""
-        self._follow_renamed(works)
-        old, self.rows = self.rows, {}
-        for part in self.parts.values():
-            for work in works:
-                key = part.id, id_key(work.student.id)
-                row = old.pop(key, None) or dict.fromkeys(COLUMNS, "")
-                if part.id in work.answers or _is_filled(row):
-                    self.rows[key] = _apply(row, work, part)
-        self.rows |= {key: row | {"note": ORPHAN} for key, row in old.items() if _is_filled(row)}
-
-    def noted(self, note: str) -> list[str]:
-        rows = [row for row in self.rows.values() if row["note"] == note]
-        return [f"{row['student']} ({row['question']})" for row in rows]
-
-    def save(self) -> None:
-        rows = [row | {"student": sheets.Exact(row["student"])} for row in self.rows.values()]
-        cells = [[row.get(column, "") for column in self.columns] for row in rows]
-        sheets.write(self.path, [self.columns, *cells], self.separator)
-
-    def _follow_renamed(self, works: list[Work]) -> None:
-        """Giving a roster changes the ids. A mark stays with the answer that it was given to."""
-        students = {id_key(work.student.id) for work in works}
-        strays = [key for key, row in self.rows.items() if key[1] not in students and row["answer"]]
-        for question, student in strays:
-            row = self.rows[question, student]
-            for work in works:
-                key = question, id_key(work.student.id)
-                is_free = key not in self.rows or not _is_filled(self.rows[key])
-                if is_free and row["answer"] == fingerprint(work, question):
-                    self.rows[key] = self.rows.pop((question, student))
-                    break
-
-    def _read(self, path: Path) -> tuple[dict[tuple[str, str], MarkRow], list[str], str]:
-        expected = 'columns headed "question", "student" and "mark"'
-        sheet = sheets.read(path, _HEADINGS.__contains__, expected)
-        columns = _columns(sheet)
-        if not {"question", "student", "mark"} <= set(columns):
-            raise UserError(f"{path} needs {expected}.")
-        questions = {plain(name): name for name in self.parts}
-        rows: dict[tuple[str, str], MarkRow] = {}
-        for line, cells in sheet.rows.items():
-            row = dict.fromkeys(COLUMNS, "") | dict(zip(columns, cells, strict=False))
-            question = row["question"]
-            if question not in self.parts:
-                question = questions.get(plain(question), question)
-            key = question, id_key(row["student"])
-            try:
-                if row["version"] and _number(row["version"]) != VERSION:
-                    raise ValueError(
-                        f"the version is {row['version']}, and this kit reads {VERSION}. Have the "
-                        "cells moved? A comment with a comma in it needs quotation marks"
-                    )
-                if key[0] in self.parts:
-                    _points(row["mark"], self.parts[key[0]])
-                first = rows.setdefault(key, row)
-                if not _is_filled(first):
-                    rows[key] = row
-                elif _is_filled(row) and any(first[c] != row[c] for c in ("mark", "comment")):
-                    raise ValueError(f"{row['student']} has two rows for {key[0]}. Delete one")
-            except ValueError as error:
-                raise UserError(f"{path}, line {line}: {error}.") from None
-        return rows, columns + [c for c in COLUMNS if c not in columns], sheet.separator
+def _changes(row: dict[str, str], work: Work, part: Part, source: str) -> dict[str, str]:
+    """The fields that differ from what this file was written with, or has given before."""
+    base = _last_held(row, work, part, source)
+    cells = {name: row[name] for name in row.keys() - {*COLUMNS, "students", "last edit"}}
+    cells |= {"mark": row["mark"], "comment": row["comment"]}
+    if row["mark"] != base.get("mark"):
+        cells["mark"] = read_mark(row["mark"], part)
+    changes = {name: cell for name, cell in cells.items() if cell != base.get(name, "").strip()}
+    if not row["revision"]:  # Only in a row that we wrote does an empty cell mean "clear it".
+        changes = {name: cell for name, cell in changes.items() if cell}
+    is_confirmed = row["revision"] and not row["answer"] and work.flag(part) == CHANGED
+    if changes.get("mark") or is_confirmed:
+        changes["answer"] = row["answer"][:9] or work.fingerprint(part.id)
+    return changes
 
 
-def _columns(sheet: sheets.Sheet) -> list[str]:
-    """A name of its own for every column that holds anything."""
+def _last_held(row: dict[str, str], work: Work, part: Part, source: str) -> dict[str, str]:
+    own = [edit for edit in work.edits if edit.part == part.id]
+    written = [edit for edit in own if (edit.id or 0) <= int(row["last edit"] or 0)]
+    return {edit.field: edit.value for edit in written + [e for e in own if e.source == source]}
+
+
+def _dated(
+    changes: dict[str, str], row: dict[str, str], work: Work, part: Part, source: str, saved: float
+) -> list[Edit]:
+    """Of two changes to one mark the newer wins, and the instructor is told."""
+    base, edits = _last_held(row, work, part, source), []
+    current = {edit.field: edit for edit in work.edits if edit.part == part.id}
+    for field, value in changes.items():
+        rival = current.get("mark" if field == "answer" else field)
+        when = saved
+        if rival and rival.value == base.get(rival.field):  # The file was made from this value.
+            when = max(saved, rival.time)
+        elif rival and field != "answer" and rival.value not in ("", value):
+            name = Path(source.partition("|")[0]).name
+            warn(
+                f"Conflict for {work.student.id} on {part.id}: {name} has the {field} {value!r}, "
+                f"and the store had {rival.value!r}. The newer counts: "
+                f"{value if saved >= rival.time else rival.value!r}."
+            )
+        if not rival or when >= rival.time or rival.target == work.targets[0]:
+            edits.append(Edit(work.targets[0], part.id, field, value, when, source))
+    return edits
+
+
+def write(store: Store, works: list[Work], scheme: Scheme) -> None:
+    """A row for each written answer and each typed mark. A group has one."""
+    students = {f"student {id_key(work.student.id)}": work.targets[0] for work in works}
+    key = short_digest(json.dumps(students).encode())
+    store.set(**{f"students {key}": students})
+    rows = []
+    for part in scheme.parts:
+        for work in {work.targets[0]: work for work in works}.values():
+            typed = work.typed(part.id)
+            if _is_filled(typed) or (part.kind == "written" and part.id in work.answers):
+                row = {"question": part.id, "student": work.student.id, "name": work.student.name}
+                answer = typed["answer"] if typed.get("mark") else work.fingerprint(part.id)
+                answer += "-" + short_digest(work.file.encode())
+                if part.kind == "code" and work.flag(part) != CHANGED:
+                    answer = ""
+                about = {"out of": sheets.number(part.points), "note": work.flag(part)}
+                rows.append(typed | row | about | {"answer": answer})
+    log = [edit for edits in store.edits().values() for edit in edits]
+    counted = {(target, p.id) for work in works for target in work.targets for p in scheme.parts}
+    strays: dict[tuple[str, str], dict[str, str]] = {}
+    for edit in log:
+        if (edit.target, edit.part) not in counted:
+            strays.setdefault((edit.target, edit.part), {})[edit.field] = edit.value
+    shown = []
+    for (target, question), typed in strays.items():
+        if _is_filled(typed):
+            student = target.removeprefix("student ")
+            rows.append(typed | {"question": question, "student": student, "note": "Not counted."})
+            warn(f"Kept in marks.csv but not counted, as nobody matches: {student} ({question}).")
+            shown += [edit for edit in log if edit.target == target]
+    shown += [edit for work in works for edit in work.edits]
+    last_edit = max((edit.id or 0 for edit in shown), default=0)
+    columns = list(dict.fromkeys([*COLUMNS, *(c for row in rows for c in row if c != "rubric")]))
+    for row in rows:
+        row["student"] = sheets.Exact(row["student"])
+        row |= {"version": str(VERSION), "revision": f"r{last_edit}-{key}"}
+    cells = [[row.get(column, "") for column in columns] for row in rows]
+    sheets.write(store.out / FILE, [columns, *cells], store.get("separator", ","))
+
+
+def _is_filled(typed: dict[str, str]) -> bool:
+    return any(value for field, value in typed.items() if field not in ("answer", "rubric"))
+
+
+def _rows(sheet: sheets.Sheet, path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     keys = list(map(plain, sheet.headings))
-    rows = [sheet.headings, *sheet.rows.values()]
-    width = max(place for row in rows for place, cell in enumerate(row, 1) if cell)
+    width = max(map(len, [keys, *sheet.rows.values()]))
     columns: list[str] = []
     for place, heading in enumerate((sheet.headings + [""] * width)[:width], 1):
         name = _HEADINGS.get(plain(heading), heading)
         if plain(name) != plain(heading) and plain(name) in keys:
             name = heading  # "Grade" beside "mark" is a column of the instructor's own
         columns.append(name if name and name not in columns else f"{heading or 'column'} {place}")
-    return columns
-
-
-def _apply(row: MarkRow, work: Work, part: Part) -> MarkRow:
-    answer = fingerprint(work, part.id) if part.kind == "written" else ""
-    changed = row["mark"] and row["answer"][:9] not in ("", answer[:9])
-    if changed:
-        work.remarks.setdefault("Changed since it was marked", []).append(part.id)
-    work.entered[part.id] = _points(row["mark"], part), row["comment"]
-    return row | {
-        "question": part.id,
-        "student": work.student.id,
-        "name": work.student.name,
-        "out of": sheets.number(part.points),
-        "note": CHANGED if changed else "",
-        "answer": row["answer"] if changed else answer,
-        "version": str(VERSION),
-    }
-
-
-def _points(typed: str, part: Part) -> float | None:
-    """4.5, 4,5 and 4.5/6 are the same mark."""
-    if not typed:
-        return None
-    top, slash, bottom = typed.partition("/")
-    points = _number(top)
-    if points is None or points > part.points or (slash and _number(bottom) != part.points):
-        raise ValueError(f"{typed!r} is no mark for {part.id}. Give 0 to {part.points:g}")
-    return points
-
-
-def _number(text: str) -> float | None:
-    text = unicodedata.normalize("NFKC", text).strip().replace(",", ".")
-    return float(text) if re.fullmatch(r"\+?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", text) else None
-
-
-def _is_filled(row: MarkRow) -> bool:
-    ours = set(COLUMNS) - {"mark", "comment"}
-    return any(cell for column, cell in row.items() if column not in ours)
+    if not {"question", "student", "mark"} <= set(columns):
+        raise UserError(f"{path} needs {_EXPECTED}.")
+    for line, cells in sheet.rows.items():
+        row = dict.fromkeys(COLUMNS, "") | dict(zip(columns, cells, strict=False))
+        if not re.fullmatch(rf"({VERSION}([.,]0+)?)?", row["version"]):
+            raise UserError(
+                f"{path}, line {line}: the version is {row['version']}, and this kit reads "
+                f"{VERSION}. Have the cells moved? A comment with a comma in it needs quotes."
+            )
+        revision = re.fullmatch(r"r(\d+)-(\w+)", row["revision"].lower())
+        row["last edit"], row["students"] = revision.groups() if revision else ("", "")
+        if row["student"] or row["mark"]:
+            yield line, row

@@ -4,6 +4,7 @@ otter would run the whole notebook, training included, in one kernel. So it is h
 notebook, which holds only the outcome.
 """
 
+import contextlib
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,8 @@ from nbformat.v4 import new_code_cell, new_notebook
 from otter.plugins import AbstractOtterPlugin
 
 from oatlab.course.grading.gradescope import VERSION
-from oatlab.course.grading.isolation import Limits, mark_code
-from oatlab.course.grading.roster import Student
-from oatlab.course.grading.work import GRADED, Work, handout_notice
+from oatlab.course.grading.isolation import Workers
+from oatlab.course.grading.worker import Limits
 from oatlab.course.marking import Submission, marking_scheme
 from oatlab.course.masters import find_master
 from oatlab.messages import UserError
@@ -30,10 +30,12 @@ class Marking(AbstractOtterPlugin):
             path = Path(folder, f"{settings['name']}.ipynb")
             path.write_text(settings["master"], encoding="utf-8")
             scheme = marking_scheme(find_master(path), settings["course_seed"])
-        work = Work(Student(""), GRADED, submission=Submission(submission))
-        mark_code([work], scheme, Limits(*settings["limits"]), 1, {})
-        self.notice = handout_notice(work.submission, scheme)
-        hints = {name: mark.hint for name, mark in work.code.items()}
+        work = Submission(submission)
+        with contextlib.closing(Workers(scheme, Limits(*settings["limits"]))) as workers:
+            marks = workers.mark(scheme.jobs(work))
+        self.notice = scheme.handout_notice(work)
+        stopped = "The grading machine stopped this part. Ask your instructor to run it again."
+        hints = {name: marks[name].hint if name in marks else stopped for name in scheme.checks}
         return new_notebook(cells=[new_code_cell(f"HINTS = {hints!r}")])
 
     def after_grading(self, results: Any) -> None:

@@ -7,12 +7,19 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+import dateutil.parser
 import yaml
 
 from oatlab.course.grading.uploads import NOTEBOOK, Upload
 
-_CANVAS = re.compile(r"(?P<name>[^_]+)_(?P<late>(?:LATE|late)_)?(?P<id>\d+)_(?P<file>\d{3,})_.+")
-_MOODLE = re.compile(r"(?P<name>.+)_(?P<id>\d+)_assignsubmission_.*")
+_CANVAS = re.compile(
+    r"(?:(?P<name>[^_]+)_)??(?P<late>(?:LATE|late)_)?"
+    r"(?P<id>(?(name)\d+|anon_[^_]+))_(?P<file>\d{3,})_.+"
+)
+_MOODLE = re.compile(r"(?P<name>.+?)(?:_(?P<id>\d+))?_assignsubmission_.*")
+_BRIGHTSPACE = re.compile(
+    r"(?P<folder>(?P<id>\d+)-\d+ - (?P<name>.+?) ?- (?P<time>(?:(?! - ).)*\d{4}.*?))( - .*)?"
+)
 _BLACKBOARD = re.compile(r"(?P<who>.+?_.+?)_attempt_(?P<time>\d{4}(?:-\d\d){5}).*")
 _RECEIPT = re.compile(r"Name: *(?P<name>.*) \((?P<id>[^()]+)\)\s*$", re.MULTILINE)
 _MOST_OF_ONE_STUDENT = 4  # notebooks in a folder; with more, it is taken for a class
@@ -24,28 +31,30 @@ _FILLER = re.compile(
 
 
 class Owner(NamedTuple):
+    """What a file's name or its LMS says about whose it is."""
+
     id: str
     name: str = ""
     email: str = ""
     hints: tuple[str, ...] = ()  # further text in which a roster's id or name may stand
-
-
-class OwnedFile(NamedTuple):
-    upload: Upload
-    owner: Owner
-    attempt: int = 0  # higher is later
+    system: str = ""  # the LMS
+    lms_name: str = ""  # of the file or folder, which the LMS wants its feedback under
+    key: str = ""  # stays the same when an anonymous submission gets its name
+    attempt: float = 0  # higher is later
     late: bool = False
 
 
-def find_owners(files: list[Upload], is_enrolled: Callable[[str], bool]) -> list[OwnedFile]:
+def find_owners(
+    files: list[Upload], is_enrolled: Callable[[str], bool]
+) -> list[tuple[Upload, Owner]]:
     """Each file once for each of its owners. A file that is nobody's is left out."""
     submitters, attempts = _gradescope(files), _blackboard(files)
-    found: list[OwnedFile] = []
+    found: list[tuple[Upload, Owner]] = []
     plain = []
     for file in files:
-        named = (_by_lms(file, part, submitters, attempts) for part in file.path)
+        named = (_by_lms(part, submitters, attempts) for part in file.path)
         if lms := next(filter(None, named), None):
-            found += lms
+            found += [(file, owner) for owner in lms]
         elif file.path[-1] != "submission_metadata.yml":
             plain.append(file)
     by_path = list(_by_path(plain, 0, is_enrolled))
@@ -55,22 +64,31 @@ def find_owners(files: list[Upload], is_enrolled: Callable[[str], bool]) -> list
         places[place[-1]].add(place)
     for file, place in by_path:
         id_ = place[-1] if len(places[place[-1]]) == 1 else "/".join(place)
-        found.append(OwnedFile(file, Owner(id_, hints=tuple(map(_stem, file.path)))))
+        found.append((file, Owner(id_, hints=tuple(map(_stem, file.path)))))
     return found
 
 
-def _by_lms(
-    file: Upload, part: str, submitters: dict[str, list[Owner]], attempts: dict[str, Owner]
-) -> list[OwnedFile]:
+def _by_lms(part: str, submitters: dict[str, list[Owner]], users: dict[str, Owner]) -> list[Owner]:
     if part in submitters:
-        return [OwnedFile(file, owner) for owner in submitters[part]]
+        return submitters[part]
     if match := _MOODLE.fullmatch(part):
-        return [OwnedFile(file, Owner(match["id"], match["name"].replace("_", " ")))]
+        id_, name = match["id"] or match["name"], match["name"].replace("_", " ")
+        return [Owner(id_, name, system="moodle", key=id_)]
     if match := _BLACKBOARD.fullmatch(part):
-        return [OwnedFile(file, attempts[match["who"]], int(match["time"].replace("-", "")))]
+        owner, time = users[match["who"]], match["time"]
+        if "anonym" in owner.id.lower():  # That may be every student's name.
+            owner = Owner(f"{owner.id} {time}")
+        return [owner._replace(system="blackboard", key=time, attempt=int(time.replace("-", "")))]
+    if match := _BRIGHTSPACE.fullmatch(part):
+        owner = Owner(match["id"], match["name"], system="brightspace", lms_name=match["folder"])
+        with contextlib.suppress(ValueError, OverflowError):  # a month in another language
+            time = re.sub(r"(\d\d?)[_.]?(\d\d)( [AP]M)?$", r"\1:\2\3", match["time"])
+            owner = owner._replace(attempt=dateutil.parser.parse(time).timestamp())
+        return [owner._replace(key=f"{owner.id} {match['time']}")]
     if match := _CANVAS.fullmatch(part):
-        owner = Owner(match["id"], match["name"])
-        return [OwnedFile(file, owner, int(match["file"]), bool(match["late"]))]
+        owner = Owner(match["id"], match["name"] or "", system="canvas", lms_name=part)
+        file = match["file"]
+        return [owner._replace(key=file, attempt=int(file), late=bool(match["late"]))]
     return []
 
 
@@ -127,7 +145,7 @@ def _by_path(
                 len(people) > 1
                 or notebooks > (1 if notebooks == everyones else _MOST_OF_ONE_STUDENT)
                 or any(map(is_enrolled, people))
-                or (people and not _names_someone(name))
+                or (people and not names_someone(name))
             ):
                 yield from _by_path(inside, depth + 1, is_enrolled)
                 continue
@@ -139,7 +157,7 @@ def _people(files: list[Upload], depth: int) -> set[str]:
     people = set()
     for name, inside in _children(list(filter(_may_be_work, files)), depth).items():
         below = _people([file for file in inside if len(file.path) > depth + 1], depth + 1)
-        people |= {_stem(name)} if _names_someone(name) and len(below) < 2 else below
+        people |= {_stem(name)} if names_someone(name) and len(below) < 2 else below
     return people
 
 
@@ -154,7 +172,7 @@ def _may_be_work(file: Upload) -> bool:
     return file.is_notebook or bool(file.fault)
 
 
-def _names_someone(name: str) -> bool:
+def names_someone(name: str) -> bool:
     words = re.findall(r"[^\W\d_]+|\d{3,}", _stem(name).lower())
     return not words or not all(map(_FILLER.fullmatch, words))
 

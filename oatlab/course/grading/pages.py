@@ -1,22 +1,24 @@
-"""The web pages: an overview, a marking page for each question, and each student's feedback.
-
-Each is one file that needs no server and fetches nothing.
-"""
+"""The web pages: an overview, a marking page for each part, and each student's feedback."""
 
 import base64
+import functools
 import hashlib
 import re
+import time
 from pathlib import Path
 from typing import Any
 
 import jinja2
+import nbformat
 from markupsafe import Markup
 
-from oatlab.course.grading import marks, sheets
+from oatlab.course.grading import sheets
 from oatlab.course.grading.pooling import Pool
 from oatlab.course.grading.rendering import to_html
-from oatlab.course.grading.work import MISSING, Work
-from oatlab.course.marking import Answer, Scheme
+from oatlab.course.grading.store import Store
+from oatlab.course.grading.work import Work
+from oatlab.course.marking import Scheme
+from oatlab.course.submissions import Answer
 from oatlab.files import write_text
 
 _TEMPLATES = Path(__file__).parent / "templates"
@@ -39,57 +41,68 @@ def feedback_names(works: list[Work]) -> dict[str, str]:
         if stem != id_ or stem.casefold() in taken or _RESERVED.fullmatch(stem):
             stem += "_" + hashlib.sha256(id_.encode()).hexdigest()[:6]
         taken.add(stem.casefold())
-        if work.status != MISSING or work.entered:
+        if work.files or work.edits:
             names[id_] = f"feedback/{stem}.html"
     return names
 
 
-def write_pages(
-    out: Path, works: list[Work], scheme: Scheme, pool: Pool | None, pictures: dict[str, str]
-) -> list[str]:
-    """Write them all, and return their names. `pictures` are the master's attachments."""
-    loader = jinja2.FileSystemLoader(_TEMPLATES)
+def render(name: str, store: Store, scheme: Scheme, **values: Any) -> str:
+    return _templates(store).get_template(f"{name}.html").render(scheme=scheme, **values)
+
+
+def overview(store: Store, works: list[Work], scheme: Scheme, **values: Any) -> str:
+    pooled = (store.out / "class-results.html").exists()
+    feedback = feedback_names(works)
+    return render("index", store, scheme, works=works, feedback=feedback, pooled=pooled, **values)
+
+
+def write_pages(store: Store, works: list[Work], scheme: Scheme, pool: Pool | None) -> list[str]:
+    """Write those that need no server, and return their names. Each is one file."""
+    shared = {"pool": pool, "table": pool.table() if pool else []}
+    (store.out / "feedback").mkdir(exist_ok=True)
+    written = feedback_names(works)
+    for work in works:
+        if name := written.get(work.student.id):
+            write_text(store.out / name, render("feedback", store, scheme, work=work, **shared))
+    if pool:
+        page = render("class-results", store, scheme, **shared)
+        write_text(store.out / "class-results.html", page)
+    write_text(store.out / "index.html", overview(store, works, scheme, live=False, problem=""))
+    return [*written.values(), *(["class-results.html"] if pool else [])]
+
+
+def feedback_notebook(work: Work, scheme: Scheme) -> str:
+    """The feedback, for an LMS that hands it back as a notebook."""
+    texts = [f"# {scheme.name}: {work.total(scheme):g} / {scheme.points:g}", *work.notices]
+    for part in scheme.parts:
+        mark, answer = work.code.get(part.id), work.answers.get(part.id)
+        texts += [f"## {part.title}: {work.points(part.id):g} / {part.points:g}\n\n{part.question}"]
+        texts += [f"**Your answer**\n\n{answer.text if answer else 'None was found.'}"]
+        remarks = mark.hint if mark else "", work.typed(part.id).get("comment")
+        texts += [f"**Comment**\n\n{remark}" for remark in remarks if remark]
+        if answer and part.kind == "written":
+            texts.append(f"**Rubric**\n\n{part.rubric}")
+    cells = list(map(nbformat.v4.new_markdown_cell, texts))
+    return str(nbformat.writes(nbformat.v4.new_notebook(cells=cells)))
+
+
+@functools.lru_cache(maxsize=1)
+def _templates(store: Store) -> jinja2.Environment:
+    loader, pictures = jinja2.FileSystemLoader(_TEMPLATES), store.get("pictures")
     engine = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     engine.trim_blocks = engine.lstrip_blocks = True
     engine.filters |= {
         "answer": _answer,
+        "date": lambda when: time.strftime("%d %b %H:%M", time.localtime(when)),
         "hint": _hint,
-        "markdown": lambda text: to_html(text, pictures),
+        "markdown": functools.cache(lambda text: to_html(text, pictures)),
         "number": sheets.number,
         "picture": _picture,
     }
     script = (_TEMPLATES / "marking.js").read_text(encoding="utf-8")
-    feedback = feedback_names(works)
-    shared = {
-        "scheme": scheme,
-        "works": works,
-        "feedback": feedback,
-        "out_of": sum(part.points for part in scheme.parts),
-        "answered": {p.id: [e for e in works if p.id in e.answers] for p in scheme.parts},
-        "pool": pool,
-        "table": pool.table() if pool else [],
-        "fingerprint": marks.fingerprint,
-        "marks_version": marks.VERSION,
-        "script": Markup(script),
-        "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-    }
-    written = []
-
-    def write(name: str, template: str, **values: Any) -> None:
-        (out / name).parent.mkdir(exist_ok=True)
-        write_text(out / name, engine.get_template(template).render(**shared, **values))
-        written.append(name)
-
-    write("index.html", "index.html")
-    for part in scheme.parts:
-        if part.kind == "written":
-            write(f"questions/{part.id}.html", "question.html", part=part)
-    for work in works:
-        if work.student.id in feedback:
-            write(feedback[work.student.id], "feedback.html", work=work)
-    if pool:
-        write("class-results.html", "class-results.html", histogram=pool.picture())
-    return written
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    engine.globals |= {"script": Markup(script), "script_hash": script_hash}
+    return engine
 
 
 def _answer(answer: Answer) -> Markup:
@@ -103,7 +116,7 @@ def _answer(answer: Answer) -> Markup:
 
 def _hint(text: str) -> Markup:
     """A hint is plain text, but for `code`."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", Markup.escape(text)))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(Markup.escape(text))))
 
 
 def _picture(data: bytes, mime: str = "image/png") -> Markup:

@@ -12,10 +12,11 @@ from math_core import LatexError, LatexToMathML
 
 PICTURE = re.compile(r"data:image/(png|jpeg|gif|webp|svg\+xml);base64,[A-Za-z0-9+/=]+")
 _CODE_OR_MATHS = re.compile(
-    r"(?P<code>(?P<ticks>`{1,3}).+?(?P=ticks)|\\\$)"
+    r"(?P<code>(?P<ticks>`{1,3}).+?(?P=ticks)|\\\$|\$\d[^$\n\\^_=<>]*\s(?=\$))"
     r"|\$\$(?P<block>.+?)\$\$|\\\\?\[(?P<bracketed>.+?)\\\\?\]"
     r"|(?P<environment>\\begin\{(?P<name>[a-z]+\*?)\}.+?\\end\{(?P=name)\})"
-    r"|\$(?P<inline>(?:[^$\\\n]|\\.|\n(?!\n))+)\$|\\\\?\((?P<parenthesised>.+?)\\\\?\)",
+    # As in Pandoc, a $ before a digit closes no formula, so "$5 and $10" stays as it is.
+    r"|\$(?P<inline>(?:[^$\\\n]|\\.|\n(?!\n))+)\$(?!\d)|\\\\?\((?P<parenthesised>.+?)\\\\?\)",
     re.DOTALL,
 )
 _SLOT = re.compile("\ue000(\\d+)\ue001")

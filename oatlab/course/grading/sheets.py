@@ -49,10 +49,14 @@ def read(path: Path, is_heading: Callable[[str], bool], expected: str) -> Sheet:
     return Sheet(list(map(unguard, header.cells)), below, separator)
 
 
-def write(path: Path, rows: Iterable[Sequence[str | float]], separator: str = ",") -> None:
+def write(
+    path: Path, rows: Iterable[Sequence[str | float]], separator: str = ",", quote_all: bool = False
+) -> None:
     """Write numbers as numbers, and text so that no spreadsheet runs it as a formula."""
     text = io.StringIO()
-    writer = csv.writer(text, delimiter=separator)
+    writer = csv.writer(
+        text, delimiter=separator, quoting=csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL
+    )
     for row in rows:
         writer.writerow(map(_written, row))
     content = text.getvalue()

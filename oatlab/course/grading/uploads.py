@@ -1,9 +1,10 @@
 """Every file in a folder or zip of submissions. Nothing is unpacked, so no path can escape."""
 
+import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from oatlab.archives import ExpansionLimit, Member, walk, walk_zip
 from oatlab.messages import UserError
@@ -13,6 +14,10 @@ MAX_DEPTH = 3  # of zips inside zips
 # Browsers and Windows add the last two endings to a downloaded notebook.
 NOTEBOOK = re.compile(r"\.ipynb(\.json|\.txt)?$", re.IGNORECASE)
 _RECEIPT = re.compile(r"(submission_metadata\.yml|_attempt_[\d-]+\.txt)$")
+_CELL = re.compile(r'\{\s*"(?:attachments|cell_type|execution_count|id|metadata|source)"\s*:')
+_SURROGATE = re.compile("[\ud800-\udfff]")  # JSON admits half a character, and UTF-8 does not
+_KIT = re.compile(r"^KIT = ['\"][\w+/=]{1000,}['\"]$", re.MULTILINE)  # most of a handout's size
+_MOST_TRIES = 5000
 
 
 class Upload(NamedTuple):
@@ -69,3 +74,46 @@ def _read(
             yield from inside or [Upload(path, fault="an empty zip")]
     except Exception as error:  # zipfile raises a dozen kinds, and none may stop the batch
         yield Upload(path, fault="has a password" if "password" in str(error) else str(error))
+
+
+def read_cells(upload: Upload) -> tuple[list[Any], str]:
+    """The notebook's cells, and what is wrong with the file, if anything."""
+    if upload.fault or not upload.is_notebook:
+        return [], f"could not be read ({upload.fault})" if upload.fault else "is not a notebook"
+    text = upload.data.decode(json.detect_encoding(upload.data), "replace")
+    try:
+        cells = json.loads(text, strict=False, object_hook=_mended)["cells"]
+        if isinstance(cells, list) and cells:
+            return cells, ""
+    except (ValueError, TypeError, KeyError, RecursionError):
+        pass
+    if cells := _whole_cells(text):
+        return cells, f"is damaged or cut short, so only its {len(cells)} whole cells were marked"
+    if not text.strip():
+        return [], "is empty"
+    kind = "a PDF" if text.startswith("%PDF") else "a web page" if text.lstrip()[0] == "<" else ""
+    return [], f"is {kind}, not a notebook" if kind else "is not a notebook with cells in it"
+
+
+def _whole_cells(text: str) -> list[Any]:
+    decoder, cells, position = json.JSONDecoder(strict=False, object_hook=_mended), [], 0
+    for _ in range(_MOST_TRIES):
+        if not (start := _CELL.search(text, position)):
+            break
+        position = start.end()
+        try:
+            cell, end = decoder.raw_decode(text, start.start())
+        except (ValueError, RecursionError):
+            continue
+        if "cell_type" in cell:
+            cells.append(cell)
+            position = end
+    return cells
+
+
+def _mended(fields: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(source := fields.get("source"), str | list):
+        lines = [source] if isinstance(source, str) else source
+        text = "".join(line for line in lines if isinstance(line, str))
+        fields["source"] = _SURROGATE.sub("\ufffd", _KIT.sub("", text))
+    return fields

@@ -1,210 +1,175 @@
-"""Each student's work: who they are, and which of their files is marked."""
+"""The class as the store has it: each student, the file of theirs that counts, and its marks."""
 
-import json
-import re
-from collections import Counter, defaultdict
+import hashlib
+from collections import defaultdict
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
 
-from oatlab.course.grading.owners import OwnedFile, Owner, find_owners
+from oatlab.course.grading.owners import Owner
 from oatlab.course.grading.roster import Roster, Student, id_key
-from oatlab.course.grading.uploads import uploads
-from oatlab.course.marking import Answer, Mark, Scheme, Submission
-from oatlab.messages import UserError
+from oatlab.course.grading.store import Edit, Store, StoredFile
+from oatlab.course.marking import Mark, Scheme
+from oatlab.course.markup import Part
+from oatlab.course.submissions import Answer, Submission
 
 GRADED, UNREADABLE, MISSING = "graded", "unreadable", "missing"
-_CELL = re.compile(r'\{\s*"(?:attachments|cell_type|execution_count|id|metadata|source)"\s*:')
-_SURROGATE = re.compile("[\ud800-\udfff]")  # JSON admits half a character, and UTF-8 does not
-_KIT = re.compile(r"^KIT = ['\"][\w+/=]{1000,}['\"]$", re.MULTILINE)  # most of a handout's size
-_MOST_TRIES = 5000
+CHANGED = "Changed since it was marked"
 
 
 @dataclass
 class Work:
     student: Student
-    status: str = MISSING
-    file: str = ""
+    files: list[StoredFile]  # the one that counts comes first
     submission: Submission = field(default_factory=lambda: Submission({}))
+    status: str = MISSING
     enrolled: bool = True  # or there is no roster
     notices: list[str] = field(default_factory=list)  # for the student, and the instructor
     notes: list[str] = field(default_factory=list)  # for the instructor alone
-    remarks: dict[str, list[str]] = field(default_factory=dict)  # likewise: parts, by remark
-    code: dict[str, Mark] = field(default_factory=dict)  # these three by part
-    answers: dict[str, Answer] = field(default_factory=dict)
-    entered: dict[str, tuple[float | None, str]] = field(default_factory=dict)  # mark, comment
+    code: dict[str, Mark | None] = field(default_factory=dict)  # by part; None until it is run
+    answers: dict[str, Answer] = field(default_factory=dict)  # by part, of code too; none is blank
+    edits: list[Edit] = field(default_factory=list)  # a later one overrides an earlier
+
+    @property
+    def file(self) -> str:
+        return self.files[0].label if self.files else ""
+
+    @property
+    def targets(self) -> list[str]:
+        """Where its marks may be stored. New ones go to the first, which a group shares."""
+        ids = filter(None, (self.student.id, self.student.email, *self.student.other_ids))
+        return [f"file {file.id}" for file in self.files] + [f"student {id_key(i)}" for i in ids]
+
+    def typed(self, part_id: str) -> dict[str, str]:
+        """What the instructor has entered, by field."""
+        return {edit.field: edit.value for edit in self.edits if edit.part == part_id}
 
     def points(self, part_id: str) -> float | None:
-        """What a part has earned, or None while it waits for the instructor."""
-        if (mark := self.entered.get(part_id, (None, ""))[0]) is not None:
-            return mark
+        """What a part has earned, or None while it waits to be marked."""
+        if typed := self.typed(part_id).get("mark"):
+            return float(typed)
         if part_id in self.code:
-            return self.code[part_id].points
+            return mark.points if (mark := self.code[part_id]) else None
         return None if part_id in self.answers else 0.0
 
     def total(self, scheme: Scheme, kind: str = "") -> float:
         return sum(self.points(part.id) or 0 for part in scheme.parts if kind in ("", part.kind))
 
     @property
-    def all_notes(self) -> str:
-        remarks = [f"{remark}: {', '.join(parts)}." for remark, parts in self.remarks.items()]
-        return " ".join(self.notices + self.notes + remarks)
-
-    @property
     def unmarked(self) -> int:
-        return sum(self.points(part_id) is None for part_id in self.answers)
+        return sum(self.points(part_id) is None for part_id in {*self.answers, *self.code})
+
+    def fingerprint(self, part_id: str) -> str:
+        """Tells whether a mark was given to this very answer."""
+        answer = self.answers.get(part_id, Answer("", ()))
+        return "x" + short_digest(answer.text.encode() + b"".join(f.data for f in answer.figures))
+
+    def flag(self, part: Part) -> str:
+        """Why the instructor should look at this part, if so."""
+        typed, mark = self.typed(part.id), self.code.get(part.id)
+        if typed.get("mark") and typed.get("answer") != self.fingerprint(part.id):
+            return CHANGED
+        if typed.get("mark") and float(typed["mark"]) > part.points:
+            return "Marked above the part's points"
+        if not typed.get("mark") and mark and mark.hint and self.submission.passed(part.id):
+            return "Passed its check in the notebook, and fails here"
+        worked = "".join(part.solution.split())
+        answer = self.answers.get(part.id, Answer("", ()))
+        if len(worked) > 80 and worked in "".join(answer.text.split()):
+            return "Word for word the worked answer"
+        return ""
+
+    def is_queued(self, part: Part) -> bool:
+        """Whether the marking page puts this part forward. Blank answers and right code are not."""
+        mark = self.code.get(part.id)
+        is_right = mark is not None and not mark.hint
+        return bool(self.flag(part)) or (part.id in self.answers and not is_right)
+
+    def all_notes(self, scheme: Scheme) -> str:
+        flags = [f"{flag}: {part.id}." for part in scheme.parts if (flag := self.flag(part))]
+        return " ".join(self.notices + self.notes + flags)
 
 
-def gather(source: Path, out: Path, roster: Roster, scheme: Scheme) -> list[Work]:
+def short_digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:8]
+
+
+def load_class(store: Store, scheme: Scheme) -> list[Work]:
     """The roster's students in its order, then everyone else who handed something in."""
-    found = find_owners(list(uploads(source, skip=out)), roster.knows)
-    if not any(file.upload.is_notebook for file in found):
-        raise UserError(
-            f"{source} holds no notebook (.ipynb). Name the submissions' folder or zip."
-        )
-    students = _identify(list(dict.fromkeys(file.owner for file in found)), roster)
-    files: dict[Student, list[OwnedFile]] = {student: [] for student in roster.students}
-    for file in found:
-        files.setdefault(students[file.owner], []).append(file)
-    works = [make_work(student, own, scheme) for student, own in files.items()]
+    roster, files = Roster.stored(store.get("roster")), store.files()
+    owners = {file.id: [Owner(file.student)] if file.student else file.owners for file in files}
+    students = _identify([owner for each in owners.values() for owner in each], roster)
+    handed_in: dict[Student, list[StoredFile]] = {student: [] for student in roster.students}
+    for file in files:
+        for student in dict.fromkeys(s for owner in owners[file.id] for s in students[owner]):
+            handed_in.setdefault(student, []).append(file)
+    works = [_open(student, own, scheme) for student, own in handed_in.items()]
     for work in works[len(roster.students) :] if roster.students else []:
         work.enrolled = False
-        work.notes.append("Not on the roster.")
-    _check_handouts(works, scheme)
+        work.notes.append("Not on the roster, or one of several of that name.")
+    edits, code_marks = store.edits(), store.code_marks()
+    for work in works:
+        own = [edit for target in dict.fromkeys(work.targets) for edit in edits[target]]
+        # Marks on the student's other files count until this one has its own.
+        counted = work.targets[0]
+        work.edits = sorted(own, key=lambda edit: (edit.target == counted, edit.time, edit.id))
+        for part in scheme.parts:
+            if part.kind == "code" and work.status == GRADED:
+                work.code[part.id] = code_marks.get((work.files[0].id, part.id), ("", None))[1]
     return works
 
 
-def make_work(student: Student, own: list[OwnedFile], scheme: Scheme) -> Work:
-    if not own:
-        return Work(student)
-    notebooks = [file for file in own if file.upload.is_notebook and not file.upload.fault]
-    if not notebooks:
-        upload = max((file.upload for file in own), key=lambda upload: bool(upload.fault))
-        fault = f"could not be read ({upload.fault})" if upload.fault else "is not a notebook"
-        return Work(student, UNREADABLE, upload.label, notices=[f"{upload.path[-1]} {fault}."])
-    options = []
-    for file in notebooks:
-        cells, fault = read_cells(file.upload.data)
-        work = Work(student, GRADED if cells else UNREADABLE, file.upload.label)
-        work.submission = Submission({"cells": cells})
-        if fault:
-            work.notices.append(f"{file.upload.path[-1]} {fault}.")
-        if file.late:
-            work.notes.append("Late.")
-        for part in scheme.parts:
-            if part.kind == "written":
-                answer = scheme.answer(part.id, work.submission)
-                if answer.text or answer.figures:
-                    work.answers[part.id] = answer
-        rank = _rank(work, file, scheme) if len(notebooks) > 1 else ()
-        options.append((rank, work))
-    chosen = max(options, key=lambda option: option[0])[1]
-    if others := [work.file for _, work in options if work is not chosen]:
-        chosen.notes.append(f"Also handed in, and not marked: {', '.join(others)}.")
-    return chosen
+def _open(student: Student, files: list[StoredFile], scheme: Scheme) -> Work:
+    if not files:
+        return Work(student, files)
+    file, *others = files = _latest_first(files, scheme) if len(files) > 1 else files
+    submission = Submission({"cells": file.cells})
+    work = Work(student, files, submission, GRADED if file.cells else UNREADABLE)
+    work.answers = scheme.answers(submission)
+    if file.fault:
+        work.notices.append(f"{file.label.rpartition('/')[2]} {file.fault}.")
+    if notice := scheme.handout_notice(submission):
+        work.notices.append(notice)
+    if file.owners[0].late:
+        work.notes.append("Late.")
+    if labels := [other.label for other in others if other.cells]:
+        work.notes.append(f"Also handed in, and not marked: {', '.join(labels)}.")
+    return work
 
 
-def _rank(work: Work, file: OwnedFile, scheme: Scheme) -> tuple[float, ...]:
-    """The latest notebook that has work on this assignment in it comes first."""
-    written = {
-        name for each in work.submission.statements() if not each.is_stub for name in each.binds
-    }
-    parts_done = sum(part.id in written for part in scheme.parts)
-    parts_done += sum(bool(answer.text) for answer in work.answers.values())
-    is_ours = (work.submission.handout or [scheme.name])[0] == scheme.name
-    has_work = is_ours and parts_done > 0
-    return has_work, work.status == GRADED, file.attempt, parts_done, file.upload.modified
+def _latest_first(files: list[StoredFile], scheme: Scheme) -> list[StoredFile]:
+    """The instructor's choice, or else the latest notebook with work on this assignment in it."""
+    done = {}
+    for file in files:
+        submission = Submission({"cells": file.cells})
+        is_ours = (submission.handout or [scheme.name])[0] == scheme.name
+        done[file.id] = len(scheme.answers(submission)) if is_ours else 0
+    last_attempt = max((file.owners[0].attempt for file in files if done[file.id]), default=0)
+
+    def rank(file: StoredFile) -> tuple[float, ...]:
+        is_current = file.owners[0].attempt in (0, last_attempt)  # 0 did not come through an LMS
+        usable = done[file.id] > 0, bool(file.cells), ".ipynb" in file.label
+        return file.chosen, *usable, is_current, file.added, file.modified, done[file.id]
+
+    return sorted(files, key=rank, reverse=True)
 
 
-def _identify(owners: list[Owner], roster: Roster) -> dict[Owner, Student]:
-    students = {owner: match for owner in owners if (match := roster.match(owner))}
+def _identify(owners: list[Owner], roster: Roster) -> dict[Owner, list[Student]]:
+    students = {owner: roster.match(owner) for owner in owners}
     # Two accounts of an LMS are two people, even if the roster has only one of that name.
-    accounts: dict[Student, list[Owner]] = defaultdict(list)
-    for owner, student in students.items():
-        if owner.name:
-            accounts[student].append(owner)
-    for namesakes in accounts.values():
-        for owner in namesakes if len({each.id for each in namesakes}) > 1 else []:
-            if not roster.knows(owner.id) and not roster.knows(owner.email):
-                del students[owner]
+    accounts: dict[Student, set[str]] = defaultdict(set)
+    for owner, found in students.items():
+        if owner.name and len(found) == 1:
+            accounts[found[0]].add(owner.id)
     taken = {id_key(student.id) for student in roster.students}
     strangers: dict[tuple[str, str], Student] = {}
-    for owner in owners:
-        if owner not in students and (owner.id, owner.name) not in strangers:
+    for owner, found in students.items():
+        is_doubtful = owner.name and len(found) == 1 and len(accounts[found[0]]) > 1
+        if found and (not is_doubtful or found[0].has_id(owner)):
+            continue
+        if (owner.id, owner.name) not in strangers:
             id_ = owner.id
             while id_key(id_) in taken:
                 id_ += f" ({owner.name or 'another'})"
             taken.add(id_key(id_))
             strangers[owner.id, owner.name] = Student(id_, owner.name, owner.email)
-    return {owner: students.get(owner) or strangers[owner.id, owner.name] for owner in owners}
-
-
-def _check_handouts(works: list[Work], scheme: Scheme) -> None:
-    """If most of the class has another handout, the mistake is in the command."""
-    handouts = Counter(filter(None, (work.submission.handout for work in works)))
-    ours, count = (scheme.name, scheme.stamp), handouts.total()
-    if 2 * handouts[ours] < count:
-        (name, _), most = next(each for each in handouts.most_common() if each[0] != ours)
-        share = f"{most} of {count} submissions"
-        if name != scheme.name:
-            raise UserError(
-                f"{share} are of {name!r}, not {scheme.name!r}. Grade with that master."
-            )
-        raise UserError(
-            f"{share} come from a handout of another course seed, so right answers would be marked "
-            "wrong. Give the same --course-seed as you gave `oatlab handout`, and the master as it "
-            "was then."
-        )
-    for work in works:
-        if notice := handout_notice(work.submission, scheme):
-            work.notices.append(notice)
-
-
-def handout_notice(submission: Submission, scheme: Scheme) -> str:
-    name, stamp = submission.handout or (scheme.name, scheme.stamp)
-    if name != scheme.name:
-        return f"This notebook began as {name}, not {scheme.name}."
-    if stamp != scheme.stamp:
-        return "This notebook began as another course's handout. It was marked against this one's."
-    return ""
-
-
-def read_cells(data: bytes) -> tuple[list[Any], str]:
-    """The notebook's cells, and what is wrong with the file, if anything."""
-    text = data.decode(json.detect_encoding(data), "replace")
-    try:
-        cells = json.loads(text, strict=False, object_hook=_mended)["cells"]
-        if isinstance(cells, list) and cells:
-            return cells, ""
-    except (ValueError, TypeError, KeyError, RecursionError):
-        pass
-    if cells := _whole_cells(text):
-        return cells, f"is damaged or cut short, so only its {len(cells)} whole cells were marked"
-    if not text.strip():
-        return [], "is empty"
-    kind = "a PDF" if text.startswith("%PDF") else "a web page" if text.lstrip()[0] == "<" else ""
-    return [], f"is {kind}, not a notebook" if kind else "is not a notebook with cells in it"
-
-
-def _whole_cells(text: str) -> list[Any]:
-    decoder, cells, position = json.JSONDecoder(strict=False, object_hook=_mended), [], 0
-    for _ in range(_MOST_TRIES):
-        if not (start := _CELL.search(text, position)):
-            break
-        position = start.end()
-        try:
-            cell, end = decoder.raw_decode(text, start.start())
-        except (ValueError, RecursionError):
-            continue
-        if "cell_type" in cell:
-            cells.append(cell)
-            position = end
-    return cells
-
-
-def _mended(fields: dict[str, Any]) -> dict[str, Any]:
-    if isinstance(source := fields.get("source"), str | list):
-        lines = [source] if isinstance(source, str) else source
-        text = "".join(line for line in lines if isinstance(line, str))
-        fields["source"] = _SURROGATE.sub("\ufffd", _KIT.sub("", text))
-    return fields
+        students[owner] = [strangers[owner.id, owner.name]]
+    return students

@@ -1,60 +1,82 @@
-// Keeps what is typed in this browser until it is in marks.csv, and hands it over as a CSV file.
-const { assignment, question, version } = document.querySelector("main").dataset;
-const answers = [...document.querySelectorAll("section[data-student]")];
-const fields = (answer) => [...answer.querySelectorAll("input, textarea")];
-const isNew = (answer) => fields(answer).some((field) => field.value !== field.defaultValue);
-let unsaved = false;
+// Sends each change to the store. Until the server has taken it, it waits in this browser.
+const { part, points } = document.querySelector("main").dataset;
+const sections = [...document.querySelectorAll("section[data-target]")];
+const field = (section, name) => section.querySelector(`[name=${name}]`);
+const boxes = (section) => [...section.querySelectorAll("[type=checkbox]")];
+const prefix = location.pathname.split("/")[1];
+const waiting = () => Object.keys(localStorage).filter((key) => key.startsWith(prefix));
+let sending = false;
 
-function remember(field, key) {
-  // A draft holds only while the page still shows what it was typed over.
-  const draft = JSON.parse(localStorage.getItem(key));
-  if (draft?.over === field.defaultValue) field.value = draft.typed;
-  else localStorage.removeItem(key);
-  field.addEventListener("input", () => {
-    localStorage.setItem(key, JSON.stringify({ over: field.defaultValue, typed: field.value }));
-  });
+function save(section, name, value) {
+  const { target, answer, before } = section.dataset;
+  field(section, name).value = value;
+  const change = { target, part, field: name, value, answer, before, time: Date.now() / 1000 };
+  localStorage.setItem([prefix, target, part, name], JSON.stringify(change));
+  send();
 }
 
-function showProgress() {
-  const marked = answers.filter((answer) => fields(answer)[0].value !== "").length;
-  const fresh = answers.filter(isNew).length;
-  document.querySelector("#progress").textContent =
-    `${marked} of ${answers.length} marked.` + (fresh ? ` Not in the gradebook yet: ${fresh}.` : "");
-  document.querySelector("button").disabled = !fresh;
-}
-
-function asText(cell) {
-  const safe = /^\s*[=+\-@＝＋－＠']/.test(cell) ? `'${cell}` : cell;
-  return `"${safe.replace(/(?<=[;\t])(?='*[=+\-@])/g, "'").replaceAll('"', '""')}"`;
-}
-
-function download() {
-  if (!answers.every((answer) => fields(answer)[0].reportValidity())) return;
-  const rows = answers.filter(isNew).map((answer) => {
-    const typed = fields(answer).map((field) => field.value);
-    return [question, answer.dataset.student, ...typed, answer.dataset.answer, version];
-  });
-  const headings = ["question", "student", "mark", "comment", "answer", "version"];
-  const lines = [headings, ...rows].map((row) => row.map(asText).join(",") + "\r\n");
-  const link = document.createElement("a");
-  link.href = URL.createObjectURL(new Blob(["\ufeff", ...lines], { type: "text/csv" }));
-  link.download = `marks-${assignment}-${question}.csv`;
-  link.click();
-  unsaved = false;
-}
-
-for (const answer of answers) {
-  const place = [location.pathname, answer.dataset.student, answer.dataset.answer];
+async function send() {
+  showProgress("Saving…");
+  if (sending) return;
+  sending = true;
   try {
-    fields(answer).forEach((field) => remember(field, JSON.stringify([...place, field.tagName])));
+    for (let key; (key = waiting()[0]); ) {
+      const body = localStorage.getItem(key);
+      const { saved, problem } = await (await fetch("../save", { method: "POST", body })).json();
+      if (localStorage.getItem(key) === body) localStorage.removeItem(key);
+      const change = JSON.parse(body);
+      const section = sectionOf(change);
+      if (!section || change.field !== "mark") continue;
+      section.dataset.saved = saved;
+      section.querySelector(".problem").textContent = problem && `${problem} Kept: ${saved || "no mark"}.`;
+      if (!problem) section.querySelector(".flag")?.remove();
+    }
+    showProgress("All saved.");
   } catch {
-    // This browser stores nothing for a local file, so warn before the page is left.
-    answer.addEventListener("input", () => (unsaved = true));
+    showProgress("The server does not answer. This browser keeps what you type: run oatlab mark again.");
+    setTimeout(send, 1000);
   }
+  sending = false;
 }
-addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
-addEventListener("input", showProgress);
-// Scrolling over a mark must not change it.
-addEventListener("wheel", (event) => event.target.type === "number" && event.target.blur());
-document.querySelector("button").addEventListener("click", download);
-showProgress();
+
+function sectionOf(change) {
+  return change.part === part && sections.find((section) => section.dataset.target === change.target);
+}
+
+function showProgress(state) {
+  const queued = sections.filter((section) => !section.closest("details"));
+  const marked = queued.filter((section) => section.dataset.saved).length;
+  document.querySelector("#progress").textContent = `${marked} of ${queued.length} marked. ${state}`;
+}
+
+for (const change of waiting().map((key) => JSON.parse(localStorage.getItem(key)))) {
+  if (sectionOf(change)) field(sectionOf(change), change.field).value = change.value;
+}
+for (const section of sections) {
+  const [mark, comment, rubric, reuse] = ["mark", "comment", "rubric", "reuse"].map((name) => field(section, name));
+  mark.onfocus = () => (section.dataset.before = section.dataset.saved);
+  mark.oninput = () => save(section, "mark", mark.value);
+  comment.oninput = () => save(section, "comment", comment.value);
+  field(section, "confirm").onclick = () => save(section, "mark", mark.value || mark.placeholder);
+  field(section, "clear").onclick = () => {
+    boxes(section).forEach((box) => (box.checked = false));
+    for (const name of ["rubric", "mark"]) save(section, name, "");
+  };
+  boxes(section).forEach((box, number) => {
+    box.checked = rubric.value[number] === "1";
+    box.onchange = () => {
+      const sum = boxes(section).reduce((total, each) => total + (each.checked ? Number(each.value) : 0), 0);
+      save(section, "rubric", boxes(section).map((each) => Number(each.checked)).join(""));
+      save(section, "mark", String(Math.min(Number(sum.toFixed(4)), points)));
+    };
+  });
+  reuse.onfocus = () => {
+    const earlier = new Set(sections.flatMap((each) => field(each, "comment").value.split("\n")).filter(Boolean));
+    reuse.replaceChildren(reuse.options[0], ...[...earlier].map((text) => new Option(text)));
+  };
+  reuse.onchange = () => {
+    save(section, "comment", `${comment.value}\n${reuse.value}`.trim());
+    reuse.selectedIndex = 0;
+  };
+}
+send();

@@ -1,0 +1,124 @@
+"""grades.db, an SQLite file: every submission, code mark and typed mark of one assignment.
+
+A mark belongs to the file that it was given to, so no change of roster can part the two. Typed
+marks are a log, to which commands and pages only add. The folder's other files are made from this.
+"""
+
+import json
+import sqlite3
+from collections import defaultdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from oatlab.course.grading.owners import Owner
+from oatlab.course.marking import Mark
+from oatlab.messages import UserError
+
+VERSION = 1
+FILE = "grades.db"
+_TABLES = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS settings (name TEXT PRIMARY KEY, value TEXT);
+CREATE TABLE IF NOT EXISTS files (
+    key TEXT, digest TEXT, about TEXT, cells TEXT, added REAL,
+    student TEXT DEFAULT '', chosen REAL DEFAULT 0, id INTEGER PRIMARY KEY, UNIQUE (key, digest));
+CREATE TABLE IF NOT EXISTS code (
+    file INTEGER, part TEXT, digest TEXT, points REAL, hint TEXT, PRIMARY KEY (file, part));
+CREATE TABLE IF NOT EXISTS edits (
+    target TEXT, part TEXT, field TEXT, value TEXT, time REAL, source TEXT, id INTEGER PRIMARY KEY);
+PRAGMA user_version = {VERSION};
+COMMIT;
+"""
+
+
+class StoredFile(NamedTuple):
+    """A file that was handed in."""
+
+    label: str  # its path among the submissions
+    owners: list[Owner]
+    fault: str  # what is wrong with it, as the end of a sentence
+    modified: float
+    cells: list[Any]
+    added: float = 0  # when it was first graded
+    student: str = ""  # whose it is, if the instructor has said so
+    chosen: float = 0  # when the instructor chose it as the one to mark
+    id: int = 0
+
+
+class Edit(NamedTuple):
+    target: str  # "file 12", or "student ID" for one who handed in nothing
+    part: str
+    field: str  # mark, comment, rubric, answer, or a column of the instructor's own
+    value: str
+    time: float
+    source: str  # the page, or a sheet
+    id: int | None = None
+
+
+class Store:
+    """Each method that writes is one transaction, so a killed command leaves the store whole."""
+
+    def __init__(self, out: Path) -> None:
+        self.out = out
+        try:
+            self.database = sqlite3.connect(out / FILE, timeout=60)
+            (version,) = self.database.execute("PRAGMA user_version").fetchone()
+            if version == 0:
+                self.database.executescript(_TABLES)
+        except sqlite3.Error as error:
+            raise UserError(f"{out / FILE} cannot be used ({error}). Restore a backup.") from None
+        if version > VERSION:
+            raise UserError(f"{out / FILE} has version {version}. Update oatlab to open it.")
+
+    def get(self, name: str, default: Any = None) -> Any:
+        row = self.database.execute("SELECT value FROM settings WHERE name = ?", [name]).fetchone()
+        return json.loads(row[0]) if row else default
+
+    def set(self, **settings: Any) -> None:
+        rows = [(name, json.dumps(value)) for name, value in settings.items()]
+        self._write("REPLACE INTO settings VALUES (?, ?)", rows)
+
+    def add_files(self, files: dict[tuple[str, str], StoredFile]) -> None:
+        """By key and digest. A file that is known keeps its marks, and takes its new name."""
+        self._write(
+            "INSERT INTO files (key, digest, about, cells, added) VALUES (?, ?, ?, ?, ?) "
+            "ON CONFLICT (key, digest) DO UPDATE SET about = excluded.about",
+            [(*key, json.dumps(f[:4]), json.dumps(f.cells), f.added) for key, f in files.items()],
+        )
+
+    def files(self) -> list[StoredFile]:
+        files = []
+        for _, _, about, cells, *rest in self.database.execute("SELECT * FROM files ORDER BY id"):
+            label, owners, fault, modified = json.loads(about)
+            owners = [Owner(*owner)._replace(hints=tuple(owner[3])) for owner in owners]
+            files.append(StoredFile(label, owners, fault, modified, json.loads(cells), *rest))
+        return files
+
+    def choose(self, file: int, time: float, student: str | None = None) -> None:
+        change = "UPDATE files SET chosen = ?, student = coalesce(?, student) WHERE id = ?"
+        self._write(change, [(time, student, file)])
+
+    def add_code_marks(self, file: int, marks: dict[str, Mark], digests: dict[str, str]) -> None:
+        rows = [(file, part, digests[part], mark.points, mark.hint) for part, mark in marks.items()]
+        self._write("REPLACE INTO code VALUES (?, ?, ?, ?, ?)", rows)
+
+    def code_marks(self) -> dict[tuple[int, str], tuple[str, Mark]]:
+        """By file and part: a digest of the code and its terms, and what it earned."""
+        rows = self.database.execute("SELECT * FROM code")
+        return {(file, part): (digest, Mark(*mark)) for file, part, digest, *mark in rows}
+
+    def add_edits(self, edits: list[Edit]) -> None:
+        self._write("INSERT INTO edits VALUES (?, ?, ?, ?, ?, ?, ?)", edits)
+
+    def edits(self) -> dict[str, list[Edit]]:
+        by_target = defaultdict(list)
+        for edit in map(Edit._make, self.database.execute("SELECT * FROM edits ORDER BY time, id")):
+            by_target[edit.target].append(edit)
+        return by_target
+
+    def _write(self, statement: str, rows: list[Any]) -> None:
+        try:
+            with self.database:
+                self.database.executemany(statement, rows)
+        except sqlite3.OperationalError as error:
+            raise UserError(f"{self.out / FILE} cannot be written ({error}).") from None
