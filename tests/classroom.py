@@ -102,3 +102,17 @@ def table(path):
 
 def gradebook(out):
     return {row["student"]: row for row in table(out / "gradebook.csv")}
+
+
+def enter(out, student, question="why", **cells):
+    """Edit marks.csv as a spreadsheet would, which also sorts it."""
+    rows = table(out / "marks.csv")
+    rows = [r | cells if (r["student"], r["question"]) == (student, question) else r for r in rows]
+    with (out / "marks.csv").open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, dict.fromkeys([*rows[0], *cells]))
+        writer.writeheader()
+        writer.writerows(reversed(rows))
+
+
+def column(out, name):
+    return {student: row[name] for student, row in gradebook(out).items()}

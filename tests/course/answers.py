@@ -182,8 +182,8 @@ OTHER_WRONG_ANSWERS += [
     ("attack", "np.sign((1 / (1 + np.exp(-row.dot(w))) - t) * w)", "np.sign(row @ w * w)", "½"),
     ("estimates", "np.mean(g[1:])", "g[1]", "non-robust columns"),
     ("attack_p", "dual = P / (P - 1)", "dual = 2", "P-norm"),
-    ("mean_gradient", "in z.T", "in z.T[:2]", "values"),
-    ("exact_gradients", " - t)", " - 0.5)", "where t enters"),
+    ("mean_gradient", "in z.T", "in z.T[:2]", "shape"),
+    ("exact_gradients", "kappa * q + ", "kappa + ", "∂L/∂w"),
     ("descend", "range(steps)", "range(steps - 1)", "current w"),
     ("neutral_gradient", "- PRIOR", "- np.eye(3)[0]", "must be 0"),
     *(

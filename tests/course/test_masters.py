@@ -212,3 +212,71 @@ def test_oatlab_lab_copies_no_master_from_a_clone(tmp_path):
     copies = [nbformat.read(path, as_version=4) for path in tmp_path.rglob("*.ipynb")]
     assert copies
     assert not any(map(is_master, copies))
+
+
+HELPED = "def clip_norm(x):\n    return x * min(1, q / grad(x))"
+HELPERS = "q = RADIUS\ndef grad(x):\n    return np.sqrt(x @ x)"
+
+
+def solved_with(master, source, *later):
+    """The student's copy with `source` in the exercise's cell, and `later` cells at its end."""
+    notebook = handed_in(master, *later)
+    (cell,) = [cell for cell in notebook.cells if "NotImplementedError" in cell.source]
+    cell.source = source
+    return notebook, cell
+
+
+@pytest.mark.parametrize("has_run", [False, True])
+@pytest.mark.parametrize(
+    "later", ["q, z = 7, 8", "grad = np.ones(3)", "def grad(a, b): pass", "clip_norm = 3"]
+)
+def test_a_name_reused_after_the_check_costs_nothing(master, scheme, later, has_run):
+    notebook, cell = solved_with(master, HELPED, later)
+    notebook.cells.insert(notebook.cells.index(cell), new_code_cell(HELPERS))
+    for count, each in enumerate(notebook.cells if has_run else [], 1):
+        each["execution_count"] = count
+    assert scheme.mark("clip_norm", Submission(notebook)).hint == ""
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        f"%%time\n{HELPERS}\n{HELPED}",
+        f"%%capture\n%time {HELPERS}\n{HELPED}",
+        f"!pip install one \\\n  two\nfiles = !ls\n{HELPERS}\nnp.sqrt?\n{HELPED}",
+        HELPERS + "\n" + HELPED.replace("    return", "    !echo hello\n    return"),
+        "q = RADIUS / 2\nc = 2 * q\nq = 1\n" + RIGHT.replace("RADIUS", "q * c"),
+        "q = RADIUS / 2\nz = 2 * q\nq = 1\n" + RIGHT.replace("RADIUS", "q * z"),
+    ],
+)
+def test_notebook_habits_cost_nothing(master, scheme, source):
+    assert scheme.mark("clip_norm", Submission(solved_with(master, source)[0])).hint == ""
+
+
+@pytest.mark.parametrize(
+    "kind, source",
+    [("raw", RIGHT), ("markdown", RIGHT), ("markdown", f"So:\n```python\n{RIGHT}\n```")],
+)
+def test_code_in_a_cell_of_another_type_is_marked(master, scheme, kind, source):
+    notebook, cell = solved_with(master, source)
+    cell["cell_type"] = kind
+    assert scheme.mark("clip_norm", Submission(notebook)).hint == ""
+
+
+@pytest.mark.parametrize("where", ["new cell above", "the question's cell", "code", "raw"])
+def test_an_answer_in_an_unusual_place_is_found(master, scheme, where):
+    notebook = student_copy(master, 7)
+    if where == "new cell above":
+        notebook.cells.insert(-1, new_markdown_cell("Because."))
+    elif where == "the question's cell":
+        notebook.cells[-2].source += "\n\nBecause."
+    else:
+        notebook.cells[-1].update(cell_type=where, source=notebook.cells[-1].source + "Because.")
+    assert scheme.answer("why-nearest", Submission(notebook)).text == "Because."
+
+
+def test_the_handouts_own_figure_is_no_answer(master, scheme):
+    drawn = nbformat.v4.new_output("display_data", {"image/png": "AAAA"})
+    notebook = student_copy(master, 7)
+    notebook.cells.insert(0, new_code_cell("# Figure for (why-nearest)", outputs=[drawn]))
+    assert scheme.answers(Submission(notebook)) == {}

@@ -73,7 +73,8 @@ def take(path: Path, store: Store, works: list[Work], scheme: Scheme) -> int:
                 raise UserError(f"{row['student']} has two rows for {part.id}. Delete one.")
         except UserError as error:
             raise UserError(f"{path}, line {line}: {error}") from None
-        edits += _dated(changes, row, work, part, source, saved)
+        for change in changes.items():
+            edits += _dated(row, work, part, Edit(work.targets[0], part.id, *change, saved, source))
     store.add_edits(edits)
     if path == store.out / FILE:
         store.set(separator=sheet.separator)
@@ -81,48 +82,50 @@ def take(path: Path, store: Store, works: list[Work], scheme: Scheme) -> int:
 
 
 def _changes(row: dict[str, str], work: Work, part: Part, source: str) -> dict[str, str]:
-    """The fields that differ from what this file was written with, or has given before."""
-    base = _last_held(row, work, part, source)
+    """The fields that differ from what this file was written with, and from what it gave before."""
+    written, given = _history(row, work, part, source)
     cells = {name: row[name] for name in row.keys() - {*COLUMNS, "students", "last edit"}}
     cells |= {"mark": row["mark"], "comment": row["comment"]}
-    if row["mark"] != base.get("mark"):
+    if row["mark"] != written.get("mark"):
         cells["mark"] = read_mark(row["mark"], part)
-    changes = {name: cell for name, cell in cells.items() if cell != base.get(name, "").strip()}
-    if not row["revision"]:  # Only in a row that we wrote does an empty cell mean "clear it".
-        changes = {name: cell for name, cell in changes.items() if cell}
+    changes = {}
+    for name, cell in cells.items():
+        is_edited = cell != sheets.clean(written.get(name, ""))
+        if is_edited and cell != given.get(name):
+            changes[name] = cell
+        elif row["revision"] and not is_edited and given.get(name, cell) != cell:
+            warn(f"An old copy of the sheet undoes nothing: {work.student.id} keeps their {name}.")
     is_confirmed = row["revision"] and not row["answer"] and work.flag(part) == CHANGED
     if changes.get("mark") or is_confirmed:
         changes["answer"] = row["answer"][:9] or work.fingerprint(part.id)
     return changes
 
 
-def _last_held(row: dict[str, str], work: Work, part: Part, source: str) -> dict[str, str]:
+def _history(row: dict[str, str], work: Work, part: Part, source: str) -> list[dict[str, str]]:
+    """The fields as the row was written, and those that its file has given since."""
     own = [edit for edit in work.edits if edit.part == part.id]
-    written = [edit for edit in own if (edit.id or 0) <= int(row["last edit"] or 0)]
-    return {edit.field: edit.value for edit in written + [e for e in own if e.source == source]}
+    written = {e.field: e.value for e in own if (e.id or 0) <= int(row["last edit"] or 0)}
+    return [written, {edit.field: edit.value for edit in own if edit.source == source}]
 
 
-def _dated(
-    changes: dict[str, str], row: dict[str, str], work: Work, part: Part, source: str, saved: float
-) -> list[Edit]:
+def _dated(row: dict[str, str], work: Work, part: Part, edit: Edit) -> list[Edit]:
     """Of two changes to one mark the newer wins, and the instructor is told."""
-    base, edits = _last_held(row, work, part, source), []
-    current = {edit.field: edit for edit in work.edits if edit.part == part.id}
-    for field, value in changes.items():
-        rival = current.get("mark" if field == "answer" else field)
-        when = saved
-        if rival and rival.value == base.get(rival.field):  # The file was made from this value.
-            when = max(saved, rival.time)
-        elif rival and field != "answer" and rival.value not in ("", value):
-            name = Path(source.partition("|")[0]).name
-            warn(
-                f"Conflict for {work.student.id} on {part.id}: {name} has the {field} {value!r}, "
-                f"and the store had {rival.value!r}. The newer counts: "
-                f"{value if saved >= rival.time else rival.value!r}."
-            )
-        if not rival or when >= rival.time or rival.target == work.targets[0]:
-            edits.append(Edit(work.targets[0], part.id, field, value, when, source))
-    return edits
+    written, given = _history(row, work, part, edit.source)
+    field = "mark" if edit.field == "answer" else edit.field
+    rivals = [each for each in work.edits if (each.part, each.field) == (part.id, field)]
+    if not rivals:
+        return [edit]
+    rival = rivals[-1]
+    if rival.value == (written | given).get(field):  # The file was made from this value.
+        return [edit._replace(time=max(edit.time, rival.time))]
+    is_newer = edit.time >= rival.time
+    if edit.field == field and rival.value not in ("", edit.value):
+        warn(
+            f"Conflict for {work.student.id} on {part.id}: {edit.source.partition('|')[0]} has the "
+            f"{field} {edit.value!r}, and the store had {rival.value!r}. The newer counts: "
+            f"{(edit if is_newer else rival).value!r}."
+        )
+    return [edit] if is_newer else []
 
 
 def write(store: Store, works: list[Work], scheme: Scheme) -> None:

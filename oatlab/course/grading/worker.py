@@ -48,6 +48,9 @@ def main() -> None:
 
 def _supervise(jobs: list[Any], home: str, limits: Limits, grader: psutil.Process) -> Iterator[Any]:
     """An attempt for each job, up to one that ends the child. A machine's fault gives none."""
+    if fault := _fault(None, psutil.Process().memory_info().rss, 0, limits):  # by the imports alone
+        yield {"fault": fault}
+        return
     reports, sender = _PROCESSES.Pipe(duplex=False)
     child = _PROCESSES.Process(target=_run, args=(jobs, home, limits, sender))
     child.start()
@@ -68,7 +71,8 @@ def _supervise(jobs: list[Any], home: str, limits: Limits, grader: psutil.Proces
                 if child.exitcode in (-9, -15) or now - start > _PATIENCE * limits.seconds:
                     return  # SIGKILL and SIGTERM come from outside, as when memory runs out.
                 computed = sum(cpu_seconds.values()) - before
-                if fault := _fault(child.exitcode, memory, max(computed, asleep), limits):
+                fault = _fault(child.exitcode, memory, max(computed, asleep), limits)
+                if fault and not reports.poll():  # With a report, it is the next job's fault.
                     yield {"fault": fault}
                     return
             yield json.loads(reports.recv_bytes())

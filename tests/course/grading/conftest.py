@@ -19,8 +19,8 @@ def tiny_scheme(tiny_master):
 def grade(tiny_master, tmp_path, capsys):
     """Runs `oatlab grade` from tmp_path/in to tmp_path/out, and returns all that it said."""
 
-    def run(*flags, status=0, seed=SEED):
-        places = [tiny_master.path, tmp_path / "in", "--out", tmp_path / "out"]
+    def run(*flags, status=0, seed=SEED, source="in"):
+        places = [tiny_master.path, tmp_path / source, "--out", tmp_path / "out"]
         code = main(list(map(str, ["grade", *places, "--course-seed", seed, *flags])))
         said = "".join(capsys.readouterr())
         assert code == status, said

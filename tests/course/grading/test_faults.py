@@ -2,16 +2,20 @@
 
 import contextlib
 import os
+import subprocess
+import sys
 import threading
 
 import psutil
 import pytest
 from browser.jupyter_driver import wait_until
-from classroom import SEED, SHIFT, as_bytes, gradebook, hand_in, work
+from classroom import SCALE, SEED, SHIFT, as_bytes, column, gradebook, hand_in, printing, work
 
 from oatlab.cli import main
 from oatlab.course.attempts import Job
-from oatlab.course.grading.isolation import Limits, Stopped, run_isolated
+from oatlab.course.grading.isolation import Workers
+from oatlab.course.grading.store import Store
+from oatlab.course.grading.worker import Limits
 
 # What a student wrote as `scale`, and what they must be told. Their `shift` is right.
 FAULTS = {
@@ -22,6 +26,7 @@ FAULTS = {
     "exit": ("import os; os._exit(0)", "made it exit"),
     "memory": ("import time; a = np.ones(2 * 10**7); time.sleep(9)", "over 0.12 GB"),
     "syntax": ("return (", "syntax error"),
+    "raw tags": ("raise NotImplementedError('x')", "<code>raise NotImplementedError</code>"),
     "input": ("return input()", "EOFError"),
     "interrupt": ("raise KeyboardInterrupt", "KeyboardInterrupt"),
     "markup": ("raise ValueError('<img src=x>\\ud800')", "&lt;img src=x&gt;"),
@@ -94,37 +99,45 @@ def test_an_unreadable_file_has_its_row_and_its_reason(out, name, told):
 def test_limits_that_the_solution_fails_grade_nobody(grade, tiny_master, tmp_path):
     hand_in(tmp_path / "in", {"a.ipynb": work(tiny_master)})
     assert "The solution itself fails scale" in grade("--memory-limit", "0.001", status=2)
-    assert not (tmp_path / "out").exists()
+    assert not (tmp_path / "out" / "gradebook.csv").exists()
+
+
+@pytest.fixture
+def workers(tiny_scheme):
+    with contextlib.closing(Workers(tiny_scheme, Limits())) as made:
+        yield made
 
 
 def job(body):
     return Job("f", [f"import os, subprocess, sys\ndef f():\n    {body}"], [{}])
 
 
-def test_code_runs_in_an_empty_directory_without_the_instructors_variables(tmp_path, monkeypatch):
+def test_code_runs_in_an_empty_directory_without_the_instructors_variables(
+    workers, tmp_path, monkeypatch
+):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COURSE_SECRET", "1")
     body = "n = len(os.listdir()); open('x', 'w').close(); return n, 'COURSE_SECRET' in os.environ"
     for _ in range(2):
-        (tried,) = run_isolated([job(body)], Limits())
+        (tried,) = workers.run([job(body)])
         assert tried.observations == [{"value 1": 0, "value 2": 0}]
     assert not os.listdir(tmp_path)
 
 
-def test_a_process_that_the_code_started_ends_with_it():
+def test_a_process_that_the_code_started_ends_with_it(workers):
     body = "return subprocess.Popen([sys.executable, '-Sc', 'import time; time.sleep(60)']).pid"
-    (tried,) = run_isolated([job(body)], Limits())
+    (tried,) = workers.run([job(body)])
     pid = int(tried.observations[0]["the result"])
     with contextlib.suppress(psutil.NoSuchProcess):
         wait_until(lambda: psutil.Process(pid).status() == "zombie", "its end", 10)
 
 
-def test_an_interrupt_leaves_no_process_running():
-    before, stop = psutil.Process().children(), threading.Event()
-    threading.Timer(0.3, stop.set).start()
-    with pytest.raises(Stopped):
-        run_isolated([job("while True: pass")], Limits(), stop)
-    assert set(psutil.Process().children()) <= set(before)
+def test_an_interrupt_leaves_no_process_running(workers):
+    before = psutil.Process().children(recursive=True)
+    (timer := threading.Timer(0.5, workers.close)).start()
+    assert workers.mark([job("while True: pass")]) == {}
+    timer.join()
+    assert set(psutil.Process().children(recursive=True)) <= set(before)
 
 
 def test_submissions_run_at_the_same_time(grade, tiny_master, tmp_path):
@@ -146,3 +159,101 @@ def test_only_changed_code_is_run_again(grade, tiny_master, tmp_path):
     assert "The code of 1 was unchanged" in grade()
     assert gradebook(tmp_path / "out")["b"]["code"] == "30"
     assert "unchanged" not in grade("--rerun")
+
+
+def held_up(tiny_master, folder):
+    """Right code that notes its process, and waits for the file `go`."""
+    note = f"import os, time; open({str(folder / 'pid')!r}, 'w').write(str(os.getpid()))"
+    wait = f"while not os.path.exists({str(folder / 'go')!r}): time.sleep(0.01)"
+    return work(tiny_master, shift=f"{note}\n    {wait}\n    {SHIFT}")
+
+
+def student_process(folder):
+    path = folder / "pid"
+    return psutil.Process(int(wait_until(lambda: path.exists() and path.read_text(), "its start")))
+
+
+@pytest.fixture
+def start(tiny_master, tmp_path):
+    """Starts `oatlab grade` as a process of its own."""
+    started = []
+
+    def run(source):
+        command = [sys.executable, "-m", "oatlab", "grade", tiny_master.path, tmp_path / source]
+        command += ["--out", tmp_path / "out", "--course-seed", SEED, "--jobs", "1"]
+        started.append(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
+        return started[-1]
+
+    yield run
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+@pytest.mark.slow
+def test_a_killed_grader_leaves_no_process_and_resumes(grade, start, tiny_master, tmp_path):
+    files = {"a.ipynb": work(tiny_master), "b.ipynb": held_up(tiny_master, tmp_path)}
+    hand_in(tmp_path / "in", files)
+    grader = start("in")
+    student_process(tmp_path)
+    family = psutil.Process(grader.pid).children(recursive=True)
+    wait_until(Store(tmp_path / "out").code_marks, "the first student's marks")
+    grader.kill()
+    for process in family:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            wait_until(lambda process=process: process.status() == "zombie", "its end", 10)
+    (tmp_path / "go").touch()
+    assert "The code of 1 was unchanged" in grade()
+    assert column(tmp_path / "out", "code") == {"a": "30", "b": "30"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("victim", ["child", "worker"])
+def test_a_process_killed_from_outside_is_tried_again(start, tiny_master, tmp_path, victim):
+    hand_in(tmp_path / "in", {"a.ipynb": held_up(tiny_master, tmp_path)})
+    grader, child = start("in"), student_process(tmp_path)
+    (child if victim == "child" else child.parent()).kill()
+    (tmp_path / "go").touch()
+    assert grader.wait() == 0
+    assert column(tmp_path / "out", "code") == {"a": "30"}
+
+
+def test_a_lasting_fault_of_the_machine_costs_no_marks(grade, tiny_master, tmp_path):
+    fault = f"import os; os.path.exists({str(tmp_path / 'ill')!r}) and os.kill(os.getpid(), 9)"
+    hand_in(tmp_path, {"in/a.ipynb": work(tiny_master, f"{fault}; {SCALE}"), "ill": b""})
+    assert "Code not run yet" in grade()
+    row = gradebook(tmp_path / "out")["a"]
+    assert (row["scale"], row["shift"], row["unmarked"]) == ("", "20", "2")
+    (tmp_path / "ill").unlink()
+    grade()
+    (tmp_path / "ill").touch()
+    grade("--rerun")
+    assert column(tmp_path / "out", "code") == {"a": "30"}
+
+
+@pytest.mark.slow
+def test_a_second_grading_waits_for_the_first(start, tiny_master, tmp_path):
+    files = {"in/a.ipynb": held_up(tiny_master, tmp_path), "late/b.ipynb": work(tiny_master)}
+    hand_in(tmp_path, files)
+    first = start("in")
+    student_process(tmp_path)
+    second = start("late")
+    assert "Waiting" in second.stdout.readline()
+    (tmp_path / "go").touch()
+    assert first.wait() == second.wait() == 0
+    assert column(tmp_path / "out", "code") == {"a": "30", "b": "30"}
+
+
+def test_a_late_notebook_leaves_the_others_marks_and_the_roster(grade, tiny_master, tmp_path):
+    files = {"in/a.ipynb": work(tiny_master), "b.ipynb": work(tiny_master, None)}
+    hand_in(tmp_path, files | {"r.csv": b"id\na\nb\nc\n"})
+    grade("--roster", tmp_path / "r.csv")
+    grade(source="b.ipynb")
+    assert column(tmp_path / "out", "code") == {"a": "30", "b": "20", "c": "0"}
+
+
+def test_a_check_that_passed_and_a_mark_of_0_are_flagged(grade, tiny_master, tmp_path):
+    told = printing("✓ scale is right in all 1 cases.")
+    hand_in(tmp_path / "in", {"a.ipynb": work(tiny_master, "import helper", extra=[told])})
+    grade()
+    assert "Passed its check" in column(tmp_path / "out", "notes")["a"]

@@ -1,9 +1,10 @@
 """The instructor's marks merge into totals and feedback, and are never lost."""
 
-import csv
+import os
+import time
 
 import pytest
-from classroom import gradebook, hand_in, table, unsolved
+from classroom import column, enter, gradebook, hand_in, table, unsolved
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -15,15 +16,6 @@ def out(grade, tiny_master, tmp_path):
     hand_in(tmp_path / "in", {f"{name}.ipynb": unsolved(tiny_master) for name in ("ab", "007")})
     assert "still to mark: 2" in grade()
     return tmp_path / "out"
-
-
-def enter(out, student, **cells):
-    """Edit marks.csv as a spreadsheet would, which also sorts it."""
-    rows = [r | cells if r["student"] == student else r for r in table(out / "marks.csv")]
-    with (out / "marks.csv").open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, dict.fromkeys([*rows[0], *cells]))
-        writer.writeheader()
-        writer.writerows(reversed(rows))
 
 
 def test_marks_reach_totals_and_feedback_and_survive(grade, out):
@@ -43,21 +35,71 @@ def test_a_changed_answer_keeps_its_mark_and_is_flagged(grade, out, tiny_master)
     enter(out, "ab", mark="2")
     hand_in(out.parent / "in", {"ab.ipynb": unsolved(tiny_master, why="A better reason.")})
     for _ in range(2):
-        assert "changed since: ab (why)" in grade()
+        assert "changed since (1): ab" in grade()
     assert gradebook(out)["ab"]["total"] == "2"
     enter(out, "ab", answer="")
     assert "changed since" not in grade()
 
 
-def test_marks_outlast_a_submission_that_goes_and_comes_back(grade, out, tiny_master):
+def test_a_submission_that_goes_keeps_its_marks(grade, out):
     enter(out, "ab", mark="2")
     (out.parent / "in" / "ab.ipynb").unlink()
-    assert "not counted, as nobody matches: ab (why)" in grade()
-    assert [row["total"] for row in gradebook(out).values()] == ["0"]
-    assert not (out / "feedback" / "ab.html").exists()
-    hand_in(out.parent / "in", {"ab.ipynb": unsolved(tiny_master)})
     grade()
-    assert gradebook(out)["ab"]["total"] == "2"
+    assert column(out, "total") == {"'007": "0", "ab": "2"}
+
+
+def test_a_mark_for_nobody_is_kept_until_they_appear(grade, out, tiny_master):
+    (out / "marks.csv").write_text("question,student,mark\nwhy,cd,2\n")
+    for _ in range(2):
+        assert "nobody matches: cd (why)" in grade()
+    hand_in(out.parent / "in", {"cd.ipynb": unsolved(tiny_master)})
+    assert "nobody matches" not in grade()
+    assert column(out, "total")["cd"] == "2"
+
+
+def sheet(path, mark, seconds_ago):
+    path.write_text(f"question,student,mark\nwhy,ab,{mark}\n")
+    os.utime(path, (time.time() - seconds_ago,) * 2)
+    return path
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_of_two_downloads_the_newer_wins_in_either_order(grade, out, order):
+    files = [sheet(out / "marks (1).csv", 5, 10), sheet(out / "marks-why.csv", 2, 60)]
+    assert "Conflict for ab on why" in grade("--marks", *files[::order])
+    grade("--marks", *files[::order])
+    assert column(out, "why")["ab"] == "5"
+
+
+def test_an_old_download_does_not_undo_an_edit(grade, out):
+    old = sheet(out / "old.csv", 2, 60)
+    enter(out, "ab", mark="5")
+    assert "The newer counts: '5'" in grade("--marks", old)
+    enter(out, "ab", mark="4")
+    grade("--marks", old)
+    assert column(out, "why")["ab"] == "4"
+
+
+def test_a_stale_copy_of_the_sheet_undoes_nothing_and_an_emptied_cell_clears(grade, out):
+    stale = (out / "marks.csv").read_bytes()
+    enter(out, "ab", mark="5")
+    grade()
+    enter(out, "ab", mark="3")
+    grade()
+    enter(out, "'007", mark="1")
+    grade()
+    enter(out, "'007", mark="")
+    grade()
+    assert column(out, "why") == {"'007": "", "ab": "3"}
+    (out / "marks.csv").write_bytes(stale)
+    grade()
+    assert column(out, "why") == {"'007": "", "ab": "3"}
+
+
+def test_a_decimal_comma_is_a_half(grade, out):
+    enter(out, "ab", mark="0,5")
+    grade()
+    assert column(out, "why")["ab"] == "0.5"
 
 
 def test_marks_follow_a_student_whom_a_roster_renames(grade, out):
@@ -65,8 +107,9 @@ def test_marks_follow_a_student_whom_a_roster_renames(grade, out):
     (out / "r.csv").write_text("id,email\n55,ab@example.edu\n")
     grade("--roster", out / "r.csv")
     assert {name: row["total"] for name, row in gradebook(out).items()} == {"55": "2", "'007": "0"}
-    grade()
-    assert gradebook(out)["ab"]["total"] == "2"
+    (out / "r.csv").write_text("id,email\nab,\n007,\n")
+    grade("--roster", out / "r.csv")
+    assert column(out, "total") == {"ab": "2", "'007": "0"}
 
 
 def test_a_file_from_a_european_spreadsheet_with_a_code_mark_by_hand(grade, out):
@@ -75,13 +118,13 @@ def test_a_file_from_a_european_spreadsheet_with_a_code_mark_by_hand(grade, out)
     for _ in range(2):
         grade()
         assert [row["total"] for row in gradebook(out).values()] == ["4.5", "6"]
-    assert ";why;4,5;très bien;" in (out / "marks.csv").read_text(encoding="utf-8")
+    assert ";4.5;très bien;" in (out / "marks.csv").read_text(encoding="utf-8")
 
 
 def test_marks_from_other_files_are_added(grade, out):
     enter(out, "ab", mark="1")
     more = hand_in(out, {"more.csv": b"question,student,mark\nwhy,ab,4\nwhy,007,\n"}) / "more.csv"
-    assert "Replaced ab, why: 1 by 4" in grade("--marks", more)
+    assert "The newer counts: '4'" in grade("--marks", more)
     grade()
     assert [row["why"] for row in gradebook(out).values()] == ["", "4"]
     more.write_text("question,student,mark\nwhy,abc,4\n")
@@ -91,10 +134,10 @@ def test_marks_from_other_files_are_added(grade, out):
 def test_a_bad_mark_stops_the_command_and_changes_nothing(grade, out):
     for mark in ("6", "-1", "nan", "good", "4/10", "04-May"):
         enter(out, "ab", mark=mark)
-        before = {path: path.read_bytes() for path in out.rglob("*.*")}
+        before = {path: path.read_bytes() for path in out.rglob("*.[ch]*")}
         said = grade(status=2)
         assert "marks.csv, line" in said and "Give 0 to 5" in said
-        assert before == {path: path.read_bytes() for path in out.rglob("*.*")}
+        assert before == {path: path.read_bytes() for path in out.rglob("*.[ch]*")}
     (out / "marks.csv").write_text("question,student,mark\nwhy,ab,1\nwhy,ab,2\n")
     assert "line 3: ab has two rows" in grade(status=2)
     (out / "marks.csv").write_text("question,student,mark,version\nwhy,ab,1,2\n")

@@ -1,12 +1,9 @@
-"""The marking page, used in a browser, and students' Markdown."""
+"""Students' Markdown and their feedback. tests/browser/test_marking.py uses the marking pages."""
 
 from html.parser import HTMLParser
 
 import pytest
-from browser.jupyter_driver import CHROMIUM_FLAGS, find_chromium
-from classroom import gradebook, hand_in, png, unsolved
-from nbformat.v4 import new_code_cell, new_output
-from playwright.sync_api import sync_playwright
+from classroom import hand_in, unsolved
 
 from oatlab.course.grading.rendering import to_html
 
@@ -50,40 +47,17 @@ def test_formulas_that_jupyter_sets(tex, shown):
     assert shown in to_html(tex)
 
 
-@pytest.mark.slow
-def test_marking_on_the_page(grade, tiny_master, tmp_path):
-    chromium = find_chromium() or pytest.skip("needs Chromium")
-    drawn = new_output("display_data", {"image/png": png("blue")})
-    figure = new_code_cell("# Figure for (why)\nplot()", outputs=[drawn])
-    pasted = f"As $x^2$ shows. ![](data:image/png;base64,{png()})"
-    files = {
-        "=one.ipynb": unsolved(tiny_master, why=pasted, extra=[figure]),
-        "two.ipynb": unsolved(tiny_master, why="\n\n".join(HOSTILE)),
-        "blank.ipynb": unsolved(tiny_master, why=None),
-    }
-    hand_in(tmp_path / "in", files)
-    grade()
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS).new_page()
-        page.goto((tmp_path / "out" / "index.html").as_uri())
-        page.get_by_role("link", name="Why?").click()
-        one, two = (page.locator(f'[data-student="{name}"]') for name in ("=one", "two"))
-        assert "<script>" in two.inner_text() and page.title() == "tiny: Why?"
-        page.wait_for_load_state()
-        assert one.locator("img").evaluate_all("all => all.map(i => i.naturalWidth)") == [8, 8]
-        assert one.locator("math").count() == 1
-        one.get_by_label("Mark").fill("4.5")
-        one.get_by_label("Comment").fill('- Good, "mostly"; é')
-        page.reload()
-        assert page.get_by_role("status").inner_text().startswith("1 of 2 marked. Not in the")
-        with page.expect_download() as download:
-            page.get_by_role("button").click()
-        download.value.save_as(tmp_path / "marks.csv")
+@pytest.mark.parametrize("text", ["$5 and $10", "From $5 to $10, or $ 20.", "It costs US$5/$6."])
+def test_prices_stay_as_written(text):
+    assert to_html(text) == f"<p>{text}</p>\n"
 
-        grade("--marks", tmp_path / "marks.csv")
-        row = gradebook(tmp_path / "out")["'=one"]
-        assert row["total"] == "4.5"
-        page.reload()
-        assert page.get_by_role("status").inner_text() == "1 of 2 marked."
-        page.goto((tmp_path / "out" / row["feedback"]).as_uri())
-        assert page.locator(".comment").inner_text() == '- Good, "mostly"; é'
+
+def test_a_price_and_formulas_that_begin_with_a_digit():
+    assert to_html("$5 for $x$, $2 + 2$ and $2^k $").count("<math") == 3
+
+
+def test_feedback_shows_each_question(grade, tiny_master, tmp_path):
+    hand_in(tmp_path / "in", {"a.ipynb": unsolved(tiny_master)})
+    grade()
+    page = (tmp_path / "out/feedback/a.html").read_text(encoding="utf-8")
+    assert "Say how." in page and "Write <code>scale</code>" in page

@@ -1,11 +1,14 @@
 """Files become students, as each LMS names them and as a roster lists them."""
 
+import os
+import shutil
+import time
+
 import pytest
-from classroom import as_bytes, gradebook, hand_in, unsolved, zipped
+from classroom import SEED, as_bytes, column, enter, gradebook, hand_in, unsolved, zipped
 
 from oatlab import UserError
-from oatlab.course.grading.roster import Roster, read_roster
-from oatlab.course.grading.work import gather
+from oatlab.course.grading import batch
 
 ROSTER = """\
 id,name,email
@@ -36,21 +39,26 @@ LAYOUTS = {
         "Étudiante Two_31_assignsubmission_file/tiny.ipynb",
     ),
     "blackboard": (BLACKBOARD.format("one"), BLACKBOARD.format("two")),
+    "brightspace": (
+        "102-9 - Student One - Sep 24, 2024 926 PM/tiny.ipynb",
+        "31-9 - Étudiante Two - 3 octobre 2024 1105 - tiny.ipynb",
+    ),
     "gradescope": ("export/submission_1/tiny.ipynb", "export/submission_2/tiny.ipynb"),
 }
 
 
 @pytest.fixture
-def answers(tiny_scheme, tmp_path):
+def answers(tiny_master, tmp_path):
     """Each student's answer to "why", or their status, from a zip of these files."""
 
     def run(files, roster=None):
-        (tmp_path / "all.zip").write_bytes(zipped(files))
-        students = Roster()
-        if roster:
-            students = read_roster(hand_in(tmp_path, {"r.csv": roster.encode()}) / "r.csv")
-        entries = gather(tmp_path / "all.zip", tmp_path / "out", students, tiny_scheme)
-        return {e.student.id: e.answers["why"].text if e.answers else e.status for e in entries}
+        shutil.rmtree(tmp_path / "out", ignore_errors=True)
+        hand_in(tmp_path, {"all.zip": zipped(files), "r.csv": (roster or "").encode()})
+        places = tmp_path / "all.zip", tmp_path / "out"
+        works = batch.grade(
+            tiny_master, *places, course_seed=SEED, roster=roster and tmp_path / "r.csv"
+        )
+        return {w.student.id: w.answers["why"].text if w.answers else w.status for w in works}
 
     return run
 
@@ -85,6 +93,9 @@ def test_rosters_as_they_are_exported(answers, tiny_master, roster):
         ("id,name\n1,Student One\n1,Student Two\n", "line 3: 1 is the id of both"),
         ("id,name\n1.23E+11,Student One\n", "rounded the id"),
         ('id,name\n1,"Student One\n2,Student Two\n', "line 2: a quotation mark"),
+        ("No.,Name\n1,Student One\n2,Student One\n", "lines 2 and 3: two students"),
+        ("Name\nOne, Student\nOne, Other\n", "line 2 has more cells"),
+        ("id,name,email\n1,One, Student,a@example.edu\n", "quotation marks"),
         ("PK\x03\x04", "Save it as CSV"),
     ],
 )
@@ -128,7 +139,7 @@ def test_zips_inside_the_zip_and_files_that_are_not_notebooks(answers, tiny_mast
         "three_53_903_a.pdf": b"%PDF",
     }
     assert answers(files) == {"51": "My reason.", "52": "unreadable", "53": "unreadable"}
-    assert [path.name for path in tmp_path.iterdir()] == ["all.zip"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["all.zip", "out", "r.csv"]
 
 
 def test_missing_and_unknown_students_are_listed(grade, tiny_master, tmp_path):
@@ -144,7 +155,7 @@ def test_missing_and_unknown_students_are_listed(grade, tiny_master, tmp_path):
 def test_another_course_seed_stops_the_command(grade, tiny_master, tmp_path):
     hand_in(tmp_path / "in", {"a.ipynb": unsolved(tiny_master)})
     assert "same --course-seed" in grade(seed="lanturn", status=2)
-    assert not (tmp_path / "out").exists()
+    assert not (tmp_path / "out/gradebook.csv").exists()
 
 
 def test_one_student_with_an_old_handout_does_not(grade, tiny_master, tmp_path):
@@ -163,9 +174,100 @@ def test_other_mistakes_in_the_command(grade, tiny_master, tmp_path):
     other = as_bytes(unsolved(tiny_master)).replace(b"'tiny'", b"'other'")
     hand_in(tmp_path / "in", {"a.ipynb": other})
     assert "are of 'other', not 'tiny'" in grade(status=2)
+    shutil.rmtree(tmp_path / "out")
     hand_in(tmp_path / "out", {"index.html": b"the course's site"})
     assert "holds something else" in grade(status=2)
     hand_in(tmp_path / "out", {"grading.json": {"version": 1, "assignment": "b", "code": {}}})
     assert "holds the grades of b" in grade(status=2)
     hand_in(tmp_path / "out", {"grading.json": {"version": 2}})
     assert "version 2" in grade(status=2)
+
+
+@pytest.mark.parametrize(
+    "roster, ids",
+    [
+        ("Name,Surname\nAlex,One\nAlex,Two\n", ["Alex One", "Alex Two"]),
+        ("Vorname;Name\nAlex;One\nAlex;Two\n", ["Alex One", "Alex Two"]),
+        ("Matrikelnummer;Vorname;Name\n1;Alex;One\n2;Alex;Two\n", ["1", "2"]),
+        ("Name,Surname\nAlex One,One\nAlex Two,Two\n", ["Alex One", "Alex Two"]),
+    ],
+)
+def test_students_who_share_half_a_name_keep_their_rows(answers, tiny_master, roster, ids):
+    files = {f"Alex {name}.ipynb": unsolved(tiny_master, why=name) for name in ("One", "Two")}
+    assert answers(files, roster) == dict(zip(ids, ("One", "Two"), strict=True))
+
+
+def test_namesakes_under_student_no_keep_their_rows(answers, tiny_master):
+    roster = "Student No,Name\n101,Alex One\n102,Alex One\n"
+    assert answers({"102.ipynb": unsolved(tiny_master)}, roster) == {
+        "101": "missing",
+        "102": "My reason.",
+    }
+
+
+@pytest.mark.parametrize(
+    "name", ["?ukasz Wi?niewski", "Lukasz Wisniewski", "\ufffdukasz Wiśniewski"]
+)
+def test_a_letter_that_the_roster_lost(answers, tiny_master, name):
+    files = {"Łukasz Wiśniewski_55_assignsubmission_file/a.ipynb": unsolved(tiny_master)}
+    assert answers(files, f"id,name\n1,{name}\n") == {"1": "My reason."}
+
+
+def test_an_lms_number_that_is_a_strangers_id_does_not_match(answers, tiny_master):
+    files = {"Group A_101_assignsubmission_file/a.ipynb": unsolved(tiny_master)}
+    assert answers(files, "id,name\n101,Student One\n")["101"] == "missing"
+
+
+def test_the_latest_of_two_is_marked_unless_the_other_is_chosen(grade, tiny_master, tmp_path):
+    fuller = unsolved(tiny_master, why="first")
+    fuller.cells[-1].source += "Also how."
+    files = {"ann/final.ipynb": unsolved(tiny_master, why="second"), "ann/draft.ipynb": fuller}
+    hand_in(tmp_path / "in", files | {"bo/final.ipynb": fuller})
+    os.utime(tmp_path / "in/ann/draft.ipynb", (time.time() - 60,) * 2)
+    out = tmp_path / "out"
+    grade()
+    assert column(out, "file")["ann"] == "ann/final.ipynb"
+    enter(out, "ann", mark="4")
+    assert "changed since" in grade("--use", "ann", "draft.ipynb")
+    enter(out, "ann", mark="1")
+    grade()
+    assert (column(out, "file")["ann"], column(out, "why")["ann"]) == ("ann/draft.ipynb", "1")
+    assert "2 files are named" in grade("--use", "ann", "final.ipynb", status=2)
+    grade("--use", "ann", "ann/final.ipynb")
+    assert column(out, "why")["ann"] == "4"
+
+
+def test_a_file_is_given_to_its_student_with_its_marks(grade, tiny_master, tmp_path):
+    hand_in(tmp_path, {"tiny copy.ipynb": unsolved(tiny_master), "r.csv": ROSTER.encode()})
+    grade("--roster", tmp_path / "r.csv", source="tiny copy.ipynb")
+    enter(tmp_path / "out", "tiny copy", mark="4")
+    grade("--use", "102", "tiny copy.ipynb", source="tiny copy.ipynb")
+    assert column(tmp_path / "out", "total") == {"101": "0", "102": "4", "'007": "0"}
+
+
+def test_two_late_notebooks_under_the_handouts_name_are_not_one_students(
+    grade, tiny_master, tmp_path
+):
+    for why, status in ("mine", 0), ("another's", 2):
+        hand_in(tmp_path, {"assignment1.ipynb": unsolved(tiny_master, why=why)})
+        grade(source="assignment1.ipynb", status=status)
+
+
+@pytest.mark.slow
+def test_adding_a_roster_takes_linear_time(grade, tiny_master, tmp_path):
+    notebook, seconds = as_bytes(unsolved(tiny_master)), []
+    for count in (80, 800):
+        shutil.rmtree(tmp_path / "out", ignore_errors=True)
+        files = {f"u{n}.ipynb": notebook.replace(b"My", b"%d" % n) for n in range(count)}
+        hand_in(tmp_path / "in", files)
+        rows = "".join(f"why,u{n},{n % 5}\n" for n in range(count))
+        roster = "".join(f"{1000 + n},u{n}@example.edu\n" for n in range(count))
+        (tmp_path / "m.csv").write_text(f"question,student,mark\n{rows}")
+        (tmp_path / "r.csv").write_text(f"id,email\n{roster}")
+        grade("--marks", tmp_path / "m.csv")
+        start = time.process_time()
+        grade("--roster", tmp_path / "r.csv")
+        seconds.append(time.process_time() - start)
+        assert column(tmp_path / "out", "why") == {str(1000 + n): str(n % 5) for n in range(count)}
+    print(seconds)
+    assert seconds[1] < 20 * seconds[0]  # The square would give 100.
