@@ -86,6 +86,8 @@ def _kept_columns(roster: Roster, place: int) -> list[int]:
     if roster.system == "moodle":  # It wants "Last modified (grade)" back.
         return [n for n, heading in enumerate(headings) if n <= place + 1 or "(" in heading]
     ids = [n for n, key in enumerate(keys) if key in ("orgdefinedid", "username", "benutzername")]
+    if not ids:
+        raise UserError('The roster needs its column "Username" or "OrgDefinedId".')
     return [*ids, place, *(n for n, key in enumerate(keys) if key == "endoflineindicator")]
 
 

@@ -139,7 +139,7 @@ def write(store: Store, works: list[Work], scheme: Scheme) -> None:
             typed = work.typed(part.id)
             if _is_filled(typed) or (part.kind == "written" and part.id in work.answers):
                 row = {"question": part.id, "student": work.student.id, "name": work.student.name}
-                answer = typed["answer"] if typed.get("mark") else work.fingerprint(part.id)
+                answer = typed.get("answer", "") if typed.get("mark") else work.fingerprint(part.id)
                 answer += "-" + short_digest(work.file.encode())
                 if part.kind == "code" and work.flag(part) != CHANGED:
                     answer = ""

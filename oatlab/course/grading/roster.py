@@ -13,9 +13,9 @@ from oatlab.messages import UserError
 # Headings as learning systems and registries export them. The first id is the one shown.
 _HEADINGS = {
     "id": "id studentid sid orgdefinedid username idnumber studentnumber studentno userid login "
-    "matrikelnummer matrikelnr benutzername sisuserid sisloginid identifier identifiant",
+    "matrikelnummer matrikelnr benutzername sisuserid sisloginid identifier identifiant identificador",
     "email": "email emailaddress emailadresse courriel adressedecourriel",
-    "name": "name fullname studentname student vollstandigername nom nomcomplet",
+    "name": "name fullname studentname student vollstandigername nom nomcomplet nombrecompleto",
     "given": "firstname givenname forename vorname prenom nombre",
     "family": "lastname surname familyname nachname nomdefamille apellido apellidos",
     "group": "group groupname team gruppe groupe grupo",
@@ -197,6 +197,8 @@ def _student(headings: list[str], cells: list[str], system: str, line: int) -> S
         ids = [id_.removeprefix("#") for id_ in ids]
     if system == "moodle":
         ids, number = list(dict.fromkeys([*ids, cells[0]])), re.sub(r"\D", "", cells[0])
+        if not name and "@" in "".join(cells):  # An anonymous worksheet has no email or name.
+            name = cells[1]
     email, group = "".join(emails[:1]), "".join(groups[:1])
     return Student((ids + emails + [name])[0], name, email, tuple(ids[1:]), number, group, line)
 

@@ -1,13 +1,16 @@
 """The instructor's marks merge into totals and feedback, and are never lost."""
 
 import os
+import shutil
 import time
+from pathlib import Path
 
 import pytest
 from classroom import column, enter, gradebook, hand_in, table, unsolved
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from oatlab.cli import main
 from oatlab.course.grading import sheets
 
 
@@ -174,3 +177,18 @@ def test_an_id_comes_back_from_a_csv_file_as_it_went_in(tmp_path_factory, text):
     sheets.write(path, [["id", "name"], [sheets.Exact(text), "x"]])
     read = sheets.read(path, {"id", "name"}.__contains__, "")
     assert list(read.rows.values()) == [[text, "x"]]
+
+
+def test_a_folder_of_version_0_1_is_not_opened_with_part_of_its_class(
+    tmp_path, monkeypatch, capsys
+):
+    shutil.copytree(Path(__file__).parents[2] / "released/stored/grading", tmp_path / "old")
+    monkeypatch.chdir(tmp_path / "old")
+    before = column(Path("grades"), "total")
+    command = ["grade", "tiny.ipynb", "--out", "grades", "--course-seed", "lantern"]
+    assert main([*command, "submissions/bo.ipynb"]) == 2
+    assert "Grade all of them" in capsys.readouterr().err
+    assert column(Path("grades"), "total") == before
+    for source in ("submissions", "submissions/bo.ipynb"):
+        assert main([*command, source, "--roster", "roster.csv"]) == 0
+        assert column(Path("grades"), "total") == before
