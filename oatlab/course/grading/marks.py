@@ -73,8 +73,11 @@ def take(path: Path, store: Store, works: list[Work], scheme: Scheme) -> int:
                 raise UserError(f"{row['student']} has two rows for {part.id}. Delete one.")
         except UserError as error:
             raise UserError(f"{path}, line {line}: {error}") from None
+        # The mark is for the file that the row showed, if the one that counts now has none.
+        is_marked = any((e.target, e.part) == (work.targets[0], part.id) for e in work.edits)
+        target = then if then in work.targets and not is_marked else work.targets[0]
         for change in changes.items():
-            edits += _dated(row, work, part, Edit(work.targets[0], part.id, *change, saved, source))
+            edits += _dated(row, work, part, Edit(target, part.id, *change, saved, source))
     store.add_edits(edits)
     if path == store.out / FILE:
         store.set(separator=sheet.separator)

@@ -13,7 +13,8 @@ from oatlab.messages import UserError
 # Headings as learning systems and registries export them. The first id is the one shown.
 _HEADINGS = {
     "id": "id studentid sid orgdefinedid username idnumber studentnumber studentno userid login "
-    "matrikelnummer matrikelnr benutzername sisuserid sisloginid identifier identifiant identificador",
+    "matrikelnummer matrikelnr benutzername sisuserid sisloginid identifier "
+    "identifiant identificador",
     "email": "email emailaddress emailadresse courriel adressedecourriel",
     "name": "name fullname studentname student vollstandigername nom nomcomplet nombrecompleto",
     "given": "firstname givenname forename vorname prenom nombre",
