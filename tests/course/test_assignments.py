@@ -51,7 +51,8 @@ class Course:
         )
 
     def mark(self, exercise, code):
-        """The mark of the solution copy, with one more cell."""
+        """The mark of the solution copy, with one more cell that ends in the check."""
+        code += f'\ncheck("{exercise}", {exercise})'
         cells = [*self.solved.cells, {"cell_type": "code", "source": code}]
         return self.scheme.mark(exercise, Submission({"cells": cells}))
 
