@@ -21,7 +21,7 @@ import psutil
 from oatlab.course.attempts import Attempt, Job, describe, run_job
 
 _POLL = 0.05  # seconds
-_PATIENCE = 10  # times the limit, on the wall clock. Past it, the machine is too busy.
+_PATIENCE = 10  # times the limit, for a child that neither computes nor sleeps
 _LARGEST_FILE = 100 * 10**6
 # A fork inherits the imports, but only on Linux is it safe after torch's.
 _PROCESSES: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
@@ -58,17 +58,18 @@ def _supervise(jobs: list[Any], home: str, limits: Limits, grader: psutil.Proces
     cpu_seconds = {process: 0.0}  # of the child, and of whatever it starts
     try:
         for _ in jobs:
-            start = last = time.monotonic()
-            before, asleep = sum(cpu_seconds.values()), 0.0
+            last = time.monotonic()
+            before, asleep, stalled = sum(cpu_seconds.values()), 0.0, 0.0
             while not reports.poll(_POLL):
-                now = time.monotonic()
+                now, earlier = time.monotonic(), sum(cpu_seconds.values())
                 memory, is_asleep = _sample(process, cpu_seconds)
                 if is_asleep:
                     asleep += now - last
+                stalled = stalled + now - last if sum(cpu_seconds.values()) == earlier else 0.0
                 last = now
                 if not grader.is_running() or grader.status() == psutil.STATUS_ZOMBIE:
                     return
-                if child.exitcode in (-9, -15) or now - start > _PATIENCE * limits.seconds:
+                if child.exitcode in (-9, -15) or stalled > _PATIENCE * limits.seconds:
                     return  # SIGKILL and SIGTERM come from outside, as when memory runs out.
                 computed = sum(cpu_seconds.values()) - before
                 fault = _fault(child.exitcode, memory, max(computed, asleep), limits)
