@@ -12,6 +12,7 @@ import contextlib
 import hashlib
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -21,6 +22,7 @@ ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 OLDEST_PYTHON = (3, 10)
+PIP_INSTALL = ["-m", "pip", "install", "--disable-pip-version-check"]
 TWO_WORKERS = ["--numprocesses=logical", "--maxprocesses=2"]  # A later `-n 0` turns this off.
 
 
@@ -65,14 +67,63 @@ def set_up(for_tests: bool) -> None:
     if not succeeds("-m", "pip", "--version"):
         make_environment()
     print("Installing packages. PyTorch is large: the first time takes minutes.", flush=True)
-    install = ["-m", "pip", "install", "--disable-pip-version-check", "--editable"]
-    if subprocess.call([str(PYTHON), *install, ".[dev]" if for_tests else "."], cwd=ROOT):
+    install_torch()
+    if call(*PIP_INSTALL, "--editable", ".[dev]" if for_tests else "."):
         raise Problem(
             "pip could not install the packages; its reason is above. Check the network and the "
             "free disk space, then run this again: it goes on where it stopped. "
             "docs/install.md has other cures."
         )
     stamp.write_text(with_tests if for_tests else wanted, encoding="utf-8")
+
+
+def install_torch() -> None:
+    """Fetch the build that suits this machine, if it is not the one that pip would take."""
+    build = torch_build(sys.platform, nvidia_cards())
+    if build is None or succeeds("-c", "import torch, torchvision"):
+        return
+    settings = output(str(PYTHON), "-m", "pip", "config", "list")  # the environment's too
+    if re.search(r"\.(index-url|extra-index-url|no-index|find-links)=", settings):
+        print(
+            "pip is set to a package source of your own, so PyTorch comes from there.", flush=True
+        )
+        return
+    print(f"Choosing PyTorch's build for this machine: {build}.", flush=True)
+    by_uv = ["-m", "uv", "pip", "install", f"--torch-backend={build}", "torch", "torchvision"]
+    if call(*PIP_INSTALL, "uv>=0.8") or call(*by_uv):
+        print(
+            "That build could not be fetched, so pip's default is used. It works, but is larger on "
+            "Linux and uses no GPU on Windows. `oatlab doctor` says how to change it.",
+            flush=True,
+        )
+
+
+def torch_build(system: str, cards: "list[float]") -> "str | None":
+    """uv's name for the build, or None for pip's own: CUDA on Linux, and the CPU's elsewhere."""
+    if system == "darwin":
+        return None
+    if not cards:
+        return "cpu" if system == "linux" else None
+    # "auto" goes by the driver alone, and builds for CUDA 13 leave out the cards before the T4.
+    return "auto" if min(cards) >= 7.5 else "cu126"
+
+
+def nvidia_cards() -> "list[float]":
+    """The compute capability of each. It is 0 where the driver is too old to say."""
+    found = output("nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader")
+    cards = [float(each) for each in re.findall(r"(?m)^\d+\.\d", found)]
+    return cards or [0.0] * len(re.findall(r"(?m)^GPU \d", output("nvidia-smi", "-L")))
+
+
+def call(*arguments: str) -> int:
+    return subprocess.call([str(PYTHON), *arguments], cwd=ROOT)
+
+
+def output(*command: str) -> str:
+    try:
+        return subprocess.check_output(command, stderr=subprocess.DEVNULL, text=True, timeout=60)
+    except (OSError, subprocess.SubprocessError):
+        return ""
 
 
 def fingerprint() -> str:

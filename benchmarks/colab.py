@@ -113,7 +113,9 @@ def main() -> None:
         browser = playwright.chromium.launch(executable_path=find_chromium(), args=CHROMIUM_FLAGS)
         for name in names:
             with tempfile.TemporaryDirectory() as folder:
-                handout, home, drive = (Path(folder, each) for each in ("a.ipynb", "home", "drive"))
+                handout, home, drive = (
+                    Path(folder, each) for each in ("a.ipynb", "home", "MyDrive")
+                )
                 (drive / "oatlab").mkdir(parents=True)
                 if data := os.environ.get("OATLAB_DATA"):
                     (drive / "oatlab/data").symlink_to(Path(data).resolve())

@@ -2,6 +2,9 @@
 
 python -m pip install foolbox && python -m pip install --no-deps torchattacks
 python benchmarks/speed.py
+
+On a GPU it also projects the time of each paper-scale recipe. --quick does all of that at the
+least size and on generated images, to show that it runs; its figures mean nothing.
 """
 
 import argparse
@@ -17,6 +20,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import oatlab
 from oatlab.evaluation.accuracy import sample
+from oatlab.experiments.estimates import projection
 from oatlab.training.devices import choose_device, describe
 
 DEVICE = choose_device()
@@ -71,7 +75,7 @@ def convolution_share(step):
     return sum(value for key, value in cost.items() if "convolution" in key) / sum(cost.values())
 
 
-def matmul_rate():
+def matmul_rate(trials):
     """By the quicker of torch's two libraries; a 1×1 convolution is a matrix product too."""
     dtype = torch.float16 if DEVICE.type == "cuda" else torch.float32
     side = 8192 if DEVICE.type == "cuda" else 1024
@@ -79,7 +83,7 @@ def matmul_rate():
     rows = torch.randn(4096, side, device=DEVICE, dtype=dtype)
     pixels = rows.view(16, 16, 16, side).permute(0, 3, 1, 2)
     ways = (lambda: rows @ weight, lambda: torch.conv2d(pixels, weight[:, :, None, None]))
-    return 2 * 4096 * side**2 / min(seconds(way) for _ in range(30) for way in ways)
+    return 2 * 4096 * side**2 / min(seconds(way) for _ in range(trials) for way in ways)
 
 
 def training(model, target, ood):
@@ -110,7 +114,9 @@ def evaluation(model, target):
     batch_size, _, rounds, steps, count = SIZES[model, DEVICE.type == "cuda"]
     config = oatlab.Config(model=model, attack="nfgsm", steps=steps, batch_size=batch_size)
     config = config.replace(
-        train_size=10_000, val_size=0, learning_rate=0.1 if steps > 100 else 0.02
+        train_size=min(10_000, len(target.train)),
+        val_size=0,
+        learning_rate=0.1 if steps > 100 else 0.02,
     )
     robust = oatlab.Run(config, target).train(progress=False).model.eval()
     stock = oatlab.models.build(model, 10).to(DEVICE).eval()
@@ -137,26 +143,25 @@ def evaluation(model, target):
     return ", ".join(f"{value:.1%} by {name}" for name, value in found.items())
 
 
-def project_hours():
-    from oatlab.experiments.estimates import training_seconds
-    from oatlab.experiments.recipes import RECIPES, recipe
-
-    print("\n| Paper-scale recipe | Runs | Projected hours of training |\n|---|---|---|")
-    for name in RECIPES:
-        plan = recipe(name, "paper")
-        hours = sum(training_seconds(row.setup) for row in plan.rows) * plan.runs / 3600
-        print(f"| {name} | {len(plan.rows) * plan.runs} | {hours:,.1f} |", flush=True)
+def generated(count):
+    pixels = torch.randint(256, (count, 3, 32, 32), dtype=torch.uint8)
+    return oatlab.ImageSet(pixels, torch.arange(count) % 10)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--models", nargs="+", default=["small", "resnet18"])
     parser.add_argument("--only", choices=["training", "evaluation"])
+    parser.add_argument("--quick", action="store_true")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
-    target, ood = oatlab.load("cifar10"), oatlab.load("cifar100")
+    if args.quick:
+        SIZES.update(dict.fromkeys(SIZES, (4, 0, 1, 2, 4)))
+        target, ood = oatlab.Dataset(generated(100), generated(10)), generated(100)
+    else:
+        target, ood = oatlab.load("cifar10"), oatlab.load("cifar100")
     ood = oatlab.data.as_ood(ood, target)
-    limit = matmul_rate()
+    limit = matmul_rate(1 if args.quick else 30)
     print(f"{describe(DEVICE)}, torch {torch.__version__}; matmul {limit / 1e9:,.0f} GFLOP/s")
     for model in args.models:
         print(
@@ -170,8 +175,8 @@ def main():
                 f"{name}: {share:.0%} in convolutions; {rate / 1e9:,.0f} GFLOP/s, "
                 f"{rate / limit:.0%} of matmul."
             )
-    if DEVICE.type == "cuda":
-        project_hours()
+    if DEVICE.type == "cuda" or args.quick:
+        print(f"\n{projection(['quick' if args.quick else 'paper'])}")
 
 
 if __name__ == "__main__":

@@ -31,16 +31,16 @@ def seeded(*key: int | str, device: torch.device = CPU) -> Iterator[None]:
     if device.type == "cuda":
         index = torch.cuda.current_device() if device.index is None else device.index
         generators.append(torch.cuda.default_generators[index])
-    states = [each.get_state() for each in generators]
-    numpy_state, python_state = np.random.get_state(), random.getstate()
-    try:
-        np.random.seed(derive(*key) % 2**32)
-        random.seed(derive(*key))
+    seed = derive(*key)
+    with contextlib.ExitStack() as restore:
+        restore.callback(np.random.set_state, np.random.get_state())
+        np.random.seed(seed % 2**32)
+        restore.callback(random.setstate, random.getstate())
+        random.seed(seed)
         for each in generators:
-            each.manual_seed(derive(*key))
+            restore.callback(each.set_state, each.get_state())
+            each.manual_seed(seed)
+        if device.type == "mps":
+            restore.callback(torch.mps.set_rng_state, torch.mps.get_rng_state())
+            torch.mps.manual_seed(seed)
         yield
-    finally:
-        np.random.set_state(numpy_state)
-        random.setstate(python_state)
-        for each, state in zip(generators, states, strict=True):
-            each.set_state(state)

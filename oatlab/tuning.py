@@ -71,7 +71,7 @@ def attack_view(model: nn.Module, batch_statistics: bool = False) -> Iterator[Ne
         with eval_mode(model, batch_statistics):
             yield adapted(model)
     else:
-        view = _folded(model, memory_format(model))
+        view = _folded(model, memory_format(model), _convolution_type(model))
         yield functools.partial(_compiled_call(), view) if model in _compiled else view
 
 
@@ -94,6 +94,18 @@ def eval_mode(model: nn.Module, batch_statistics: bool = False) -> Iterator[None
             layer.training = mode
         for norm in norms:
             norm.track_running_stats = True
+
+
+@contextlib.contextmanager
+def fastest_kernels() -> Iterator[None]:
+    """Let cuDNN time its kernels once a shape. That pays in training, whose shapes never change."""
+    cudnn, before = torch.backends.cudnn, torch.backends.cudnn.benchmark
+    repeatable = cudnn.deterministic or torch.are_deterministic_algorithms_enabled()
+    cudnn.benchmark = before or (enabled.get() and not repeatable)
+    try:
+        yield
+    finally:
+        cudnn.benchmark = before
 
 
 def rows_to_keep(needed: Tensor) -> Tensor | None:
@@ -158,19 +170,26 @@ def _starts_with_a_copy(model: nn.Module) -> bool:
     return True
 
 
-def _folded(model: nn.Module, layout: torch.memory_format) -> nn.Module:
+def _convolution_type(model: nn.Module) -> torch.dtype:
+    """The weights' own type or, under autocast, the one that it gives to products."""
+    device, dtype = placement(model)
+    empty = torch.empty(0, 0, device=device, dtype=dtype)
+    return (empty @ empty).dtype
+
+
+def _folded(model: nn.Module, layout: torch.memory_format, dtype: torch.dtype) -> nn.Module:
     """A shallow copy in eval mode, with each BatchNorm folded into the convolution before it."""
     if type(model) is not nn.Sequential:
         view = copy.copy(model)
         view.training = False
-        view._modules = {name: _folded(child, layout) for name, child in model.named_children()}
+        view._modules = {name: _folded(it, layout, dtype) for name, it in model.named_children()}
         return view
     layers: list[nn.Module] = []
     for layer in model:
         if layers and _can_fold(layers[-1], layer):
-            layers[-1] = FoldedConv(layers[-1], layer, layout)
+            layers[-1] = FoldedConv(layers[-1], layer, layout, dtype)
         else:
-            layers.append(_folded(layer, layout))
+            layers.append(_folded(layer, layout, dtype))
     return nn.Sequential(*layers)
 
 
@@ -183,14 +202,17 @@ class FoldedConv(nn.Module):
     """In eval mode BatchNorm is y = a·x + b, so it can scale the weights and become the bias."""
 
     @torch.no_grad()
-    def __init__(self, conv: Any, norm: Any, layout: torch.memory_format) -> None:
+    def __init__(
+        self, conv: Any, norm: Any, layout: torch.memory_format, dtype: torch.dtype
+    ) -> None:
         super().__init__()
         scale = (norm.running_var + norm.eps).rsqrt()
         if norm.affine:
             scale = scale * norm.weight
         bias = scale * ((0 if conv.bias is None else conv.bias) - norm.running_mean)
-        self.bias = bias + norm.bias if norm.affine else bias
-        self.weight = (conv.weight * scale.view(-1, 1, 1, 1)).contiguous(memory_format=layout)
+        # Cast here, or autocast would do it again at every step of the attack.
+        self.bias = (bias + norm.bias if norm.affine else bias).to(dtype)
+        self.weight = (conv.weight * scale.view(-1, 1, 1, 1)).to(dtype, memory_format=layout)
         self.settings = (conv.stride, conv.padding, conv.dilation, conv.groups)
 
     def forward(self, x: Tensor) -> Tensor:

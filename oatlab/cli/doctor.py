@@ -6,6 +6,7 @@ Packages are tried in a child process, because a broken one can crash Python out
 import argparse
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -18,6 +19,11 @@ from oatlab import __version__
 from oatlab.messages import UserError
 
 PIP = f'"{sys.executable}" -m pip install'
+# pip keeps any torch that is installed, whichever build it is.
+REINSTALL_TORCH = (
+    f'Run: {PIP} uv\n     Then: "{sys.executable}" -m uv pip install --torch-backend={{build}} '
+    "--reinstall-package torch --reinstall-package torchvision torch torchvision"
+)
 # What each part must be able to do. It prints what the user is told.
 PACKAGE_CHECKS = {
     "NumPy and SciPy": (
@@ -64,12 +70,11 @@ KNOWN_FAULTS = {
         f'This package was built for NumPy 1. Run: {PIP} "numpy<2"'
     ),
     ("torchvision::nms",): (
-        "torch and torchvision are from different builds. "
-        f"Run: {PIP} --force-reinstall torch torchvision"
+        "torch and torchvision are from different builds. " + REINSTALL_TORCH.format(build="auto")
     ),
     ("CUDA error", "no kernel image", "CUDA out of memory", "cuDNN"): (
-        "The GPU is full, or does not suit this PyTorch. Close what else uses it, or install the "
-        "build that pytorch.org names for it. To use the CPU, set CUDA_VISIBLE_DEVICES=-1."
+        "The GPU is full, or its driver does not suit this PyTorch. Close what else uses it, or "
+        "update the driver. To use the CPU, set CUDA_VISIBLE_DEVICES=-1."
     ),
 }
 
@@ -83,11 +88,13 @@ class Finding(NamedTuple):
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Uses no network. The exit status is 1 if something must be mended."
+    about = "instead, train on the GPU, compare it with the CPU, and project each recipe's time"
+    parser.add_argument("--gpu", action="store_true", help=about)
 
 
 def run(args: argparse.Namespace) -> int:
     failures = 0
-    for finding in examine():
+    for finding in examine_gpu() if args.gpu else examine():
         print(f"{finding.state:<5}{finding.subject}: {finding.detail}", flush=True)
         if finding.cure:
             print(f"     {finding.cure}", flush=True)
@@ -107,6 +114,27 @@ def examine() -> Iterator[Finding]:
         yield from _widgets()
         yield from _device()
         yield from _data()
+
+
+def examine_gpu() -> Iterator[Finding]:
+    from oatlab.experiments.device_check import DeviceCheck
+    from oatlab.experiments.estimates import projection
+    from oatlab.training.devices import choose_device, choose_precision, describe
+
+    device = choose_device()
+    precision = str(choose_precision("auto", device) or "float32").removeprefix("torch.")
+    if device.type == "cpu":
+        yield from _unused_card()
+        yield Finding("note", "GPU", "none is in use, so these checks say nothing about one")
+    yield Finding("ok", "Device", f"{describe(device)}, training in {precision}")
+    cure = "Train with precision=fp32, or on the CPU, and report this output."
+    for subject, check in DeviceCheck(str(device)).checks().items():
+        try:
+            passed, detail = check()
+        except (RuntimeError, UserError) as error:
+            passed, detail = False, str(error).partition("\n")[0]
+        yield Finding("ok", subject, detail) if passed else Finding("FAIL", subject, detail, cure)
+    print(f"\n{projection(['class', 'colab'], str(device))}")
 
 
 def run_check(subject: str, code: str, usual_cure: str) -> Finding:
@@ -153,9 +181,21 @@ def _device() -> Iterator[Finding]:
     if finding.state == "ok":
         finding = finding._replace(detail=f"works, on {finding.detail}")
     yield finding
-    if finding.detail == "works, on cpu" and shutil.which("nvidia-smi"):
-        cure = "To use it, install the CUDA build that pytorch.org names for your driver."
-        yield Finding("note", "GPU", "there is an NVIDIA driver, but PyTorch sees no GPU", cure)
+    if finding.detail == "works, on cpu":
+        yield from _unused_card()
+
+
+def _unused_card() -> Iterator[Finding]:
+    if not shutil.which("nvidia-smi"):
+        return
+    query = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]
+    cards = re.findall(
+        r"(?m)^\d+\.\d", subprocess.run(query, capture_output=True, text=True).stdout
+    )
+    # As in start.py: builds for CUDA 13 leave out the cards before the T4.
+    build = "cu126" if cards and min(map(float, cards)) < 7.5 else "auto"
+    detail = "there is an NVIDIA driver, but this build of PyTorch cannot use its card"
+    yield Finding("note", "GPU", detail, REINSTALL_TORCH.format(build=build))
 
 
 def _data() -> Iterator[Finding]:

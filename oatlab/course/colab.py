@@ -18,7 +18,11 @@ NEEDED = (
 # Colab's disk, which goes when the session does.
 SESSION = Path("/content") if Path("/content").is_dir() else Path.cwd()
 HOME, CACHE = SESSION / "drive/MyDrive/oatlab", SESSION / ".oatlab-cache"
-FOLDERS = {"OATLAB_CACHE": str(CACHE), "OATLAB_DATA": str(HOME / "data")}
+FOLDERS = {
+    "OATLAB_CACHE": CACHE,
+    "OATLAB_DATA": HOME / "data",
+    "OATLAB_AUTOSAVE": HOME / "autosave",
+}
 LOST = "Downloads and runs will be lost when this session ends."
 
 
@@ -77,7 +81,7 @@ def set_up_session(*, drive: bool = True) -> None:
     _share_kit(with_command=on_colab)
     if missing := " ".join(name for name in NEEDED.split() if not _installed(name)):
         announce(f"Some packages are missing. Run this in a new cell: %pip install {missing}")
-    if importlib.util.find_spec("torch"):
+    else:
         announce(_device(on_colab))
     if on_colab:
         _leave_drive()  # This may be the cell's second run.
@@ -111,7 +115,11 @@ def _put_first(variable: str, folder: Path) -> None:
 def _device(on_colab: bool) -> str:
     import torch
 
+    from oatlab.training.devices import unsupported
+
     if torch.cuda.is_available():
+        if problem := unsupported():
+            return f"{problem} The CPU is used instead."
         card = torch.cuda.get_device_properties(0)
         return f"GPU: {card.name}, {card.total_memory / 2**30:.0f} GB."
     if torch.backends.mps.is_available():
@@ -124,7 +132,8 @@ def _use_drive() -> str:
     """Work in a folder on Drive, so that a run with a relative `out=` outlives the session."""
     try:
         importlib.import_module("google.colab.drive").mount(str(SESSION / "drive"))
-        for made in (HOME, HOME / "data", HOME / "downloads"):
+        # Never "data": a folder of that name would hide a shortcut to the instructor's.
+        for made in (HOME, HOME / "autosave", HOME / "downloads"):
             made.mkdir(exist_ok=True)
     except Exception as error:  # Colab has several kinds, one of them for "No thanks".
         return f"Drive is not connected ({error}). {LOST} To try again, run this cell again."
@@ -134,17 +143,18 @@ def _use_drive() -> str:
     if not (CACHE / "data").is_symlink():
         (CACHE / "data").symlink_to(HOME / "downloads")
     for variable, folder in FOLDERS.items():
-        os.environ.setdefault(variable, folder)
+        if folder.is_dir():
+            os.environ.setdefault(variable, str(folder))
     os.chdir(HOME)
     return (
-        f"Working in {HOME}, on your Drive: downloads and saved runs stay there.\n"
+        f"Working in {HOME}, on your Drive: downloads and runs stay there.\n"
         f"Files that you upload to the session are in {SESSION}.\n"
-        "After a disconnect, choose Runtime > Run all. A saved run goes on from its checkpoint."
+        "After a disconnect, choose Runtime > Run all. Each run goes on from its checkpoint."
     )
 
 
 def _leave_drive() -> None:
-    ours = [name for name, folder in FOLDERS.items() if os.environ.get(name) == folder]
+    ours = [name for name, folder in FOLDERS.items() if os.environ.get(name) == str(folder)]
     for name in ours:
         del os.environ[name]
     if ours:

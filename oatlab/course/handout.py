@@ -48,6 +48,12 @@ else:
     set_up_session(drive=USE_DRIVE)"""
 # A master is a notebook, so none can travel in the kit.
 LEFT_OUT = re.compile(r"(^|/)(\.|__pycache__/)|\.ipynb$")
+# Files that travel only with a notebook that mentions their use. So does a record that it names.
+CARRIED_IF = {
+    r"/grading/|cli/(grade|gradescope|mark|export)\.py": r"oatlab (grade|mark|export)|\.grading",
+    r"shipped/(\w+\.pt|controls\.json)": r"recorded_model",
+    r"shipped/(scores|biased-scores|biased-sources)\.json": r"oatlab score|\branking\b",
+}
 BADGE = "https://colab.research.google.com/assets/colab-badge.svg"
 _GITHUB = re.compile(
     r"(?:https?://(?:www\.)?github\.com/|github\.com/|git@github\.com:)"
@@ -153,7 +159,8 @@ def handout(
             cell.source = repository.link_siblings(cell.source) if repository else cell.source
     # The title stays on top, and everything that runs comes after the set-up.
     titled = bool(made.cells) and made.cells[0].cell_type == "markdown"
-    made.cells.insert(1 if titled else 0, _setup_cell(kit_url))
+    text = "\n".join(cell.source for cell in made.cells)
+    made.cells.insert(1 if titled else 0, _setup_cell(kit_url, text))
     if repository:
         badge = nbformat.v4.new_markdown_cell(repository.badge(file_name), id="oatlab-badge")
         badge.metadata.tags = [SETUP_TAG]
@@ -172,21 +179,31 @@ def is_setup(cell: NotebookNode) -> bool:
     return SETUP_TAG in cell.metadata.get("tags", ()) or cell.source.startswith(SETUP_MARKER)
 
 
-def packed_kit() -> bytes:
-    """The package as a zip archive: the same bytes for the same files."""
+def needs(text: str, file: str) -> bool:
+    """Whether a notebook with this text needs a file of the package. All need most of the code."""
+    for pattern, mention in CARRIED_IF.items():
+        if re.search(pattern, file) and re.search(mention, text):
+            return True
+    if file.startswith("oatlab/experiments/shipped/"):
+        return bool(re.search(f"[\"'`]{Path(file).stem}[\"'`]", text)) and file.endswith(".json")
+    return not any(re.search(pattern, file) for pattern in CARRIED_IF)
+
+
+def packed_kit(text: str | None = None) -> bytes:
+    """The package as a zip, or what a notebook's `text` needs of it. Same files, same bytes."""
     package, packed = Path(oatlab.__file__).parent, io.BytesIO()
     paths = {path.relative_to(package.parent).as_posix(): path for path in package.rglob("*")}
     files = {
         name: path.read_bytes()
         for name, path in sorted(paths.items())
-        if path.is_file() and not LEFT_OUT.search(name)
+        if path.is_file() and not LEFT_OUT.search(name) and (text is None or needs(text, name))
     }
     for installed in metadata.distributions(name="oatlab"):
         if licence := installed.read_text("licenses/LICENSE"):
             files["LICENSE"] = licence.encode()
     with zipfile.ZipFile(packed, "w") as archive:
         for name, content in files.items():
-            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)  # undated
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 9)  # undated
     return packed.getvalue()
 
 
@@ -221,11 +238,11 @@ def check_replaceable(path: Path, origin: str, sources: list[Path], *, force: bo
         raise UserError(f"{path} {reason}. Choose another --out, or add --force to replace it.")
 
 
-def _setup_cell(kit_url: str | None) -> NotebookNode:
+def _setup_cell(kit_url: str | None, text: str) -> NotebookNode:
     if kit_url is None:
         # An editor is quicker on one long line than on thousands, and it takes no room on the page.
-        about = "The next line is the whole kit, zipped. There is no need to read it."
-        kit, function = base64.b64encode(packed_kit()).decode(), colab.unpack_kit
+        about = "The next line is the kit, zipped. There is no need to read it."
+        kit, function = base64.b64encode(packed_kit(text)).decode(), colab.unpack_kit
     else:
         about = "Where your instructor keeps the kit."
         kit, function = pip_address(kit_url), colab.fetch_kit  # type: ignore[assignment]

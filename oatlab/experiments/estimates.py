@@ -2,13 +2,14 @@
 
 import functools
 import time
+from collections.abc import Sequence
 
 import torch
 
 from oatlab import seeds
 from oatlab.data import Dataset, ImageSet, availability
 from oatlab.evaluation.accuracy import plan_attacks
-from oatlab.experiments.recipes import Recipe
+from oatlab.experiments.recipes import RECIPES, Recipe, recipe
 from oatlab.experiments.runner import SPARE, Setup
 from oatlab.messages import duration
 from oatlab.tables import Table
@@ -37,6 +38,19 @@ def dry_run(plan: Recipe) -> str:
         *(f"- {note}" for note in plan.notes),
     ]
     return str(Table(f"{plan.heading}. Seeds a row: {plan.runs}.\n", lines, "\n".join(notes)))
+
+
+def projection(scales: Sequence[str], device: str = "auto") -> Table:
+    """The time of every recipe at each of `scales`, with all its rows, seeds and tests."""
+    lines = [["Recipe", *scales]]
+    for name in RECIPES:
+        lines.append([name])
+        for plan in (recipe(name, scale, device=device) for scale in scales):
+            seconds = sum(
+                training_seconds(it.setup) + testing_seconds(it.setup) for it in plan.rows
+            )
+            lines[-1].append(f"{duration(seconds * plan.runs)} ({len(plan.rows) * plan.runs} runs)")
+    return Table("Projected time of each recipe, from a small batch:", lines)
 
 
 def training_seconds(setup: Setup) -> float:

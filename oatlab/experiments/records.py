@@ -28,15 +28,25 @@ MODELS = {"baseline": "pgd", "oat": "oat"}  # and the arm of "controls" that eac
 
 def recorded(name: str) -> "Record":
     """One of the kit's recorded experiments, such as "biased" or "table1". Nothing is trained."""
-    return read_record(pick("record", name, {f.stem: f for f in sorted(FOLDER.glob("*.json"))}))
+    return read_record(_shipped("record", name, ".json"))
 
 
 def recorded_model(name: str) -> nn.Module:
     """The "baseline" or the "oat" CIFAR-10 model: seed 0 of `recorded("controls")`, last step."""
-    config = recorded("controls").config(pick("recorded model", name, MODELS))
-    model = network_of(config, 10, (3, 32, 32))
-    model.load_state_dict(read_tensors(FOLDER / f"{name}.pt"))
+    weights = read_tensors(_shipped("recorded model", name, ".pt"), own=True)
+    model = network_of(recorded("controls").config(MODELS[name]), 10, (3, 32, 32))
+    model.load_state_dict(weights)
     return model.eval()
+
+
+def _shipped(kind: str, name: str, suffix: str) -> Path:
+    files = {file.stem: file for file in sorted(FOLDER.glob(f"*{suffix}"))}
+    if name not in files and FOLDER.parents[2].name.startswith("oatlab-kit-"):
+        raise UserError(
+            f"This handout does not carry the {kind} {name!r}. Ask your instructor to write it "
+            "again from a notebook that has this line, or with --kit-url."
+        )
+    return pick(kind, name, files)
 
 
 def read_record(file: Path) -> "Record":

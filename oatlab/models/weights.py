@@ -9,7 +9,7 @@ from typing import Any
 import safetensors.torch
 import torch
 
-from oatlab.messages import UserError
+from oatlab.messages import UserError, warn
 from oatlab.models.wide_resnet import WideResNet
 
 _UNREADABLE = (
@@ -37,13 +37,18 @@ def snapshot(model: torch.nn.Module) -> dict[str, torch.Tensor]:
     }
 
 
-def read_tensors(path: str | Path, advice: str = _ADVICE) -> dict[str, Any]:
-    """Load a dictionary of tensors and plain values onto the CPU."""
+def read_tensors(path: str | Path, advice: str = _ADVICE, own: bool = False) -> dict[str, Any]:
+    """Load a dictionary of tensors and plain values onto the CPU. An `own` file is trusted."""
     if not Path(path).is_file():
         raise UserError(f"There is no file {path}. Check the path.")
     try:
         if Path(path).suffix == ".safetensors":
             return safetensors.torch.load_file(path)
+        if not own and torch.__version__ < "2.10":
+            warn(
+                f"Before torch 2.10, a crafted file can run code as it loads, and this is "
+                f"{torch.__version__}. Open files such as {path} only from people you trust."
+            )
         # torch.save writes a zip file with a CRC-32 of each tensor, which torch.load never reads.
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:

@@ -103,7 +103,7 @@ class Config:
         "paper",
     )
     checkpoint_every: int | None = setting(
-        None, "steps; by default at each validation and every 5 minutes", least=1
+        None, "steps; by default at each validation, and about every minute", least=1
     )
 
     # Hardware

@@ -11,7 +11,7 @@ from oatlab.messages import UserError, warn
 
 
 def choose_device(name: str = "auto", local_rank: int = 0) -> torch.device:
-    """CUDA if there is one, else Apple's MPS, else the CPU."""
+    """CUDA if there is a card that works, else Apple's MPS, else the CPU."""
     has_mps = torch.backends.mps.is_available()
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "mps" if has_mps else "cpu"
@@ -20,10 +20,27 @@ def choose_device(name: str = "auto", local_rank: int = 0) -> torch.device:
     if found := re.fullmatch(r"cuda(?::(\d+))?", name):
         index = int(found[1] or local_rank)
         if torch.cuda.is_available() and index < torch.cuda.device_count():
+            if problem := unsupported(index):
+                warn(f"{problem} The CPU is used instead. `oatlab doctor` names the cure.")
+                return torch.device("cpu")
             return torch.device("cuda", index)
     raise UserError(
         f"PyTorch sees no device {name!r} here. Use auto or cpu; `oatlab doctor` lists others."
     )
+
+
+def unsupported(index: int = 0) -> str | None:
+    """Why this PyTorch cannot use a card that it sees, if that is so."""
+    builds = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    card = torch.cuda.get_device_capability(index)
+    for kind, major, minor in builds:
+        # Machine code runs on later cards of its own generation, and PTX on all later ones.
+        if (int(major), int(minor)) <= card and (kind == "compute" or int(major) == card[0]):
+            return None
+    if not builds:  # a build for AMD's cards
+        return None
+    name = f"{torch.cuda.get_device_name(index)} (compute capability {card[0]}.{card[1]})"
+    return f"PyTorch {torch.__version__} was not built for the {name}."
 
 
 def choose_precision(name: str, device: torch.device) -> torch.dtype | None:

@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import os
 import re
+import shutil
 import weakref
 from collections.abc import Iterable
 from pathlib import Path
@@ -17,6 +19,7 @@ from oatlab.models.weights import read_tensors
 from oatlab.training.config import FREE_ON_RESUME, Config
 
 CHECKPOINT_FORMAT = 2  # 1 had no optimiser, attack or augmentation of the user's, and no extensions
+SPARE = "checkpoint-spare.pt"
 
 # A notebook cell that is run again makes a second Run on the same folder. It takes over.
 _writers: "weakref.WeakValueDictionary[Path, RunFolder]" = weakref.WeakValueDictionary()
@@ -38,7 +41,7 @@ class RunFolder:
     def open(self) -> dict[str, Any] | None:
         """Become the folder's writer, and return its checkpoint if it has one."""
         file = self.path / "checkpoint.pt"
-        state = read_checkpoint(file) if file.exists() else None
+        state = read_checkpoint(file, resuming=True) if file.exists() else None
         if state is not None:
             stored, steps = state["identity"], self.identity["config"]["steps"]
             if state["steps_done"] == stored["config"]["steps"] < (steps or 0):  # given more steps
@@ -63,14 +66,27 @@ class RunFolder:
     def write(self, name: str, content: dict[str, Any]) -> None:
         if _writers.get(self.path) is not self:
             raise UserError(f"A newer Run has taken over {self.path}. Go on with that one.")
-        try:
-            with atomic_write(self.path / name) as file:
+        write_tensors(self.path / name, content)
+
+
+def write_tensors(path: Path, content: dict[str, Any]) -> None:
+    try:
+        if not {"MyDrive", "Shareddrives"} & set(path.parts):
+            with atomic_write(path) as file:
                 torch.save(content, file)
-        except (OSError, RuntimeError) as error:  # torch reports a failed write as either
-            raise UserError(
-                f"Could not write {self.path / name}; the disk may be full, or another program may "
-                f"have the file open. The last checkpoint is whole: mend that and go on. ({error})"
-            ) from error
+            return
+        # Google Drive keeps a replaced file in its bin, where it fills the quota. So there a file
+        # is overwritten, and a checkpoint is written twice: one of the two is always whole.
+        for copy in [path.with_name(SPARE), path] if path.name == "checkpoint.pt" else [path]:
+            with copy.open("wb") as file:
+                torch.save(content, file)
+                file.flush()
+                os.fsync(file.fileno())
+    except (OSError, RuntimeError) as error:  # torch reports a failed write as either
+        raise UserError(
+            f"Could not write {path}; the disk may be full, or another program may have the file "
+            f"open. The last checkpoint is whole: mend that and go on. ({error})"
+        ) from error
 
 
 def folder_name(words: Iterable[str], key: object) -> str:
@@ -79,11 +95,18 @@ def folder_name(words: Iterable[str], key: object) -> str:
     return "_".join([*(re.sub(r"\W+", "-", word)[-24:].strip("-") for word in words), digest])
 
 
-def read_checkpoint(file: Path) -> dict[str, Any]:
+def read_checkpoint(file: Path, resuming: bool = False) -> dict[str, Any]:
     advice = "Nothing was changed. Restore it from a copy, or start again in another folder."
     if file.with_name("model.pt").exists():
         advice += " The run's last and best weights are also in model.pt and best.pt, beside it."
-    state = read_tensors(file, advice)
+    try:
+        state = read_tensors(file, advice, own=resuming)
+    except UserError:
+        if not (spare := file.with_name(SPARE)).exists():
+            raise
+        state = read_tensors(spare, advice, own=resuming)
+        if resuming:  # The next save overwrites the spare first.
+            shutil.copyfile(spare, file)
     check_format(file, state, CHECKPOINT_FORMAT)
     return {"extended_at": [], **state}
 

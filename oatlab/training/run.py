@@ -21,6 +21,7 @@ from oatlab.models.weights import snapshot
 from oatlab.objectives import Objective
 from oatlab.training import devices, distributed, inputs, interrupts
 from oatlab.training.algorithm import train_step
+from oatlab.training.autosave import autosave_for
 from oatlab.training.batches import Augment, Sampler, batch_sizes
 from oatlab.training.config import Config, rate_factor, training_attack
 from oatlab.training.folder import RunFolder
@@ -29,7 +30,7 @@ from oatlab.training.optimiser import Optimiser, OptimiserSource
 from oatlab.training.splits import split
 from oatlab.training.validation import Validator
 
-CHECKPOINT_SECONDS = 300
+CHECKPOINT_SECONDS = 60
 
 
 class Run:
@@ -94,6 +95,9 @@ class Run:
         if out is not None and distributed.rank() == 0:
             self._folder = RunFolder(out, self.identity)
         stored = distributed.from_rank_0(self._folder.open() if self._folder else None)
+        self._autosave = autosave_for(self.identity) if out is None else None
+        if self._autosave:
+            stored = self._autosave.open()
         self.extended_at: list[int] = stored["extended_at"] if stored else []
 
         if extra is not None and extra.labels is None:
@@ -109,6 +113,7 @@ class Run:
         self._save_at = time.monotonic() + CHECKPOINT_SECONDS
         if stored is not None:
             self._restore(stored)
+        if stored is not None and out is not None:
             longer = ", with more steps than it had" if self.steps_done in self.extended_at else ""
             announce(f"Resuming {out} at step {self.steps_done:,}{longer}.")
 
@@ -203,7 +208,7 @@ class Run:
         twin.alpha = self.alpha if alpha is None else alpha
         twin.gamma = self.gamma if gamma is None else gamma
         twin.model = copy.deepcopy(self.model)
-        twin._folder = None
+        twin._folder = twin._autosave = None
         twin._optimiser = Optimiser(twin.model, self.config, self._optimiser.for_copy(twin.model))
         twin._history, twin._validator = History(), validator
         twin._restore({**self._state(), "alpha": twin.alpha, "gamma": twin.gamma})
@@ -225,18 +230,20 @@ class Run:
     def save(self) -> None:
         """Write checkpoint.pt; for a finished run, model.pt and best.pt too."""
         self._history.columns()  # brings diverged_at up to date
-        if self._folder is None or self._mid_step or self._history.diverged_at is not None:
+        store, began = self._folder or self._autosave, time.monotonic()
+        if store is None or self._mid_step or self._history.diverged_at is not None:
             return
         # Weights may be finite and yet so large that the next pass overflows.
         probes = [predict(self.model, self.train_set[:8]), *self.model.parameters()]
         if not all(values.isfinite().all() for values in probes):
             self._history.diverged_at = self.steps_done
             self._stop_if_diverged()
-        self._folder.save(self._state())
-        if self.finished:
+        store.save(self._state())
+        if self._folder and self.finished:
             self._folder.write("model.pt", snapshot(self.model))
             self._folder.write("best.pt", snapshot(self.best_model()))
-        self._save_at = time.monotonic() + CHECKPOINT_SECONDS
+        # A large checkpoint is saved less often, so that saving takes a twentieth of the time.
+        self._save_at = began + max(CHECKPOINT_SECONDS, 20 * (time.monotonic() - began))
 
     @property
     def alpha(self) -> float:
@@ -304,7 +311,7 @@ class Run:
         # A user's objective may need more of their model than its logits.
         as_it_is = self.identity["inputs"]["own objective"]
         model = self.model if as_it_is else tuning.adapted(self.model)
-        with self._optimiser.autocast():
+        with self._optimiser.autocast(), tuning.fastest_kernels():
             loss, losses = train_step(
                 model, sampler, self._optimiser, alpha, self._attack, self._objective
             )

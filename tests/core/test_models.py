@@ -5,6 +5,7 @@ import tiny
 import torch
 import torch.nn.functional as F
 
+import oatlab
 from oatlab import models
 from oatlab.messages import UserError
 from oatlab.models.normalise import StandardiseEach
@@ -108,3 +109,15 @@ def test_another_architecture_is_refused(tmp_path):
     torch.save(tiny.network().state_dict(), tmp_path / "small.pt")
     with pytest.raises(UserError, match="not a wide ResNet"):
         models.load_trades(tmp_path / "small.pt")
+
+
+@pytest.mark.parametrize(("version", "warnings"), [("2.9.1", 1), ("2.10.0", 0)])
+def test_old_torch_gets_a_warning_for_files_from_elsewhere(
+    tmp_path, monkeypatch, recwarn, version, warnings
+):
+    tiny.run(out=tmp_path).train(until=1, progress=False)
+    monkeypatch.setattr(torch, "__version__", torch.torch_version.TorchVersion(version))
+    tiny.run(out=tmp_path), oatlab.recorded_model("oat")
+    assert not recwarn
+    oatlab.Run.load(tmp_path)
+    assert len(recwarn) == warnings

@@ -24,7 +24,7 @@ def mount(tmp_path, monkeypatch):
     for name in ("google.colab", "google.colab.drive"):
         monkeypatch.setitem(sys.modules, name, types.SimpleNamespace(mount=mount))
     with mock.patch.dict(os.environ):
-        for name in ("OATLAB_DATA", "OATLAB_CACHE"):
+        for name in ("OATLAB_DATA", "OATLAB_CACHE", "OATLAB_AUTOSAVE"):
             os.environ.pop(name, None)
         with mock.patch.object(Path, "is_dir", return_value=False):  # whatever /content is here
             importlib.reload(colab)
@@ -36,8 +36,16 @@ def test_downloads_and_runs_go_to_drive_and_decoded_images_do_not(mount, tmp_pat
     for _ in range(2):
         colab.set_up_session()
         assert Path.cwd() == home
-        assert (data_folder(), download_folder().resolve()) == (home / "data", home / "downloads")
+        assert data_folder().resolve() == download_folder().resolve() == home / "downloads"
         assert not cache_folder().is_relative_to(home.parent)
+
+
+def test_the_name_data_is_left_free_for_a_shortcut_which_is_then_used(mount, tmp_path):
+    colab.set_up_session()
+    (tmp_path / "shared").mkdir()
+    Path("data").symlink_to(tmp_path / "shared")
+    colab.set_up_session()
+    assert data_folder().resolve() == tmp_path.resolve() / "shared"
 
 
 def test_on_a_fresh_drive_a_missing_set_is_downloaded(mount, tmp_path):
@@ -64,6 +72,7 @@ def test_it_names_the_gpu_or_says_how_to_ask_for_one(mount, capsys):
     with (
         mock.patch("torch.cuda.is_available", side_effect=[True, False]),
         mock.patch("torch.cuda.get_device_properties", return_value=card),
+        mock.patch("oatlab.training.devices.unsupported", return_value=None),
         mock.patch("torch.backends.mps.is_available", return_value=False),
     ):
         colab.set_up_session(drive=False)

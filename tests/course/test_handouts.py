@@ -87,16 +87,43 @@ def make(*arguments, out="out.ipynb"):
     return read(out) if out.endswith(".ipynb") else None
 
 
-def test_the_kit_inside_is_every_file_of_the_package_and_the_licence():
+def test_the_kit_inside_is_the_package_less_the_grader_and_records_and_with_the_licence():
     made = make("lesson.ipynb")
     kit = embedded_kit(made)
     files = [path for path in PACKAGE.rglob("[!.]*.*") if "__pycache__" not in path.parts]
     wanted = {path.relative_to(PACKAGE.parent).as_posix(): path.read_bytes() for path in files}
-    assert {name: kit.read(name) for name in kit.namelist() if name != "LICENSE"} == wanted
+    assert all(kit.read(name) == wanted[name] for name in kit.namelist() if name != "LICENSE")
+    folders_left_out = {Path(name).parent.name for name in wanted.keys() - set(kit.namelist())}
+    assert folders_left_out == {"cli", "grading", "templates", "shipped"}
     assert b"MIT" in kit.read("LICENSE")
     assert [cell.source[:7] for cell in made.cells] == ["# Title", "# @titl", "import "]
     assert made.metadata.accelerator == "GPU"
     assert "accelerator" not in make("lesson.ipynb", "--no-gpu").metadata
+
+
+def test_the_first_assignment_is_under_500_kb():
+    make("assignment1")
+    assert Path("out.ipynb").stat().st_size < 500_000
+
+
+def test_it_carries_the_records_that_it_names_and_says_so_of_another():
+    code = """import oatlab
+print(oatlab.recorded('table2').name, oatlab.recorded_model("oat").training)
+oatlab.recorded("table" + "3")"""
+    write("lesson.ipynb", new_code_cell(code))
+    make("lesson.ipynb")
+    result = run_alone("out.ipynb")
+    assert "table2 False" in result.stdout
+    assert "does not carry the record 'table3'" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "path", sorted(PACKAGE.parent.glob("notebooks/**/*.ipynb")), ids=lambda it: it.stem
+)
+def test_no_notebook_of_the_course_asks_for_a_record_that_its_handout_lacks(path):
+    text = "\n".join(cell.source for cell in nbformat.read(path, as_version=4).cells)
+    for argument in re.findall(r"(?:recorded|beside)\(([^,)]*)", text):
+        assert handout.needs(text, f"oatlab/experiments/shipped/{ast.literal_eval(argument)}.json")
 
 
 def test_on_a_bare_python_it_unpacks_names_what_is_missing_and_leaves_nothing():

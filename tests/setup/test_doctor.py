@@ -55,3 +55,13 @@ def test_a_mistyped_data_folder_and_an_unwritable_cache_are_named(tmp_path, monk
     cache, data = checks._data()
     assert (cache.state, "OATLAB_CACHE" in cache.cure) == ("FAIL", True)
     assert (data.state, "dtaa" in data.detail) == ("FAIL", True)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="the stand-in driver is a shell script")
+@pytest.mark.parametrize(("capability", "build"), [("6.1", "cu126"), ("8.6", "auto")])
+def test_an_unused_card_gets_a_cure_that_replaces_torch(tmp_path, monkeypatch, capability, build):
+    (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho {capability}\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    (finding,) = checks._unused_card()
+    assert f"--torch-backend={build} --reinstall-package torch" in finding.cure

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -113,6 +114,60 @@ def test_a_python_without_pytorch_is_refused_with_the_cure(python, cure):
     with pytest.raises(script["Problem"], match=cure):
         script["check_python"](*python)
     script["check_python"]((3, 13), "darwin", "arm64", True)
+
+
+@pytest.fixture
+def install_torch():
+    """Runs start.py's choice on a pretended machine. Gives the builds that it asked uv for."""
+
+    def install_torch(system, cards="", settings="", reachable=True, installed=False):
+        def output(*command):
+            if command[0] != "nvidia-smi":
+                return settings
+            if cards == "old driver":  # It cannot be asked for the capability.
+                return "GPU 0: GeForce GTX 960 (UUID: GPU-1)" if "-L" in command else ""
+            return cards
+
+        def call(*arguments):
+            asked.extend(it.partition("=")[2] for it in arguments if "--torch-backend" in it)
+            return int(bool(asked) and not reachable)
+
+        asked, function = [], runpy.run_path(str(START))["install_torch"]
+        machine = {"sys": SimpleNamespace(platform=system), "succeeds": lambda *_: installed}
+        function.__globals__.update(machine, output=output, call=call)
+        function()
+        return asked
+
+    return install_torch
+
+
+@pytest.mark.parametrize(
+    ("system", "cards", "builds"),
+    [
+        ("linux", "", ["cpu"]),
+        ("linux", "7.5\n", ["auto"]),
+        ("linux", "12.0\n6.1\n", ["cu126"]),
+        ("linux", "old driver", ["cu126"]),
+        ("win32", "", []),
+        ("win32", "8.9\r\n", ["auto"]),
+        ("win32", "6.1\r\n", ["cu126"]),
+        ("darwin", "", []),
+        ("darwin", "6.1\n", []),
+    ],
+)
+def test_the_build_of_torch_suits_the_hardware(install_torch, system, cards, builds):
+    assert install_torch(system, cards, settings="global.timeout='60'") == builds
+
+
+def test_a_users_own_index_or_torch_is_left_alone(install_torch):
+    for setting in ("global.index-url='x'", ":env:.no-index='1'", "install.find-links='wheels'"):
+        assert install_torch("linux", settings=setting) == []
+    assert install_torch("linux", installed=True) == []
+
+
+def test_where_pytorchs_index_cannot_be_reached_it_says_so_and_goes_on(install_torch, capsys):
+    assert install_torch("linux", reachable=False) == ["cpu"]
+    assert "default is used" in capsys.readouterr().out
 
 
 def test_an_old_python_can_read_far_enough_to_be_told_so():

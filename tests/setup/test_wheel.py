@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import venv
 import zipfile
 from pathlib import Path
 
+import nbformat
 import psutil
 import pytest
 from browser.jupyter_driver import ROOT, server_url, wait_until
@@ -30,17 +32,47 @@ def wheel(tmp_path_factory):
     return next(source.glob("dist/*.whl"))
 
 
-@pytest.fixture(scope="module")
-def oatlab_command(wheel, tmp_path_factory):
+def install(package, folder):
     """A new environment, which borrows this one's dependencies but not its oatlab."""
-    folder = tmp_path_factory.mktemp("installed")
     venv.create(folder, symlinks=os.name != "nt")
     packages = next(folder.glob("**/site-packages"))
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"), encoding="utf-8")
     scripts = folder / ("Scripts" if os.name == "nt" else "bin")
-    pip = [shutil.which("python", path=scripts), "-m", "pip"]
-    subprocess.run([*pip, "install", "--no-index", "--no-deps", "-I", wheel], check=True)
+    pip = [shutil.which("python", path=scripts), "-m", "pip", "install", "--no-build-isolation"]
+    subprocess.run([*pip, "--no-index", "--no-deps", "-I", package], check=True)
     return shutil.which("oatlab", path=scripts)
+
+
+@pytest.fixture(scope="module")
+def oatlab_command(wheel, tmp_path_factory):
+    return install(wheel, tmp_path_factory.mktemp("installed"))
+
+
+@pytest.fixture(scope="module")
+def command_from_git(wheel, tmp_path_factory):
+    source = wheel.parents[1]
+    git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@localhost"]
+    files = ["oatlab", "notebooks", "pyproject.toml", "requirements.txt", "LICENSE"]
+    for command in (
+        ["init", "-q"],
+        ["add", *files],
+        ["commit", "-q", "--no-gpg-sign", "-m", "Kit"],
+    ):
+        subprocess.run([*git, *command], check=True)
+    return install(f"git+{source.as_uri()}", tmp_path_factory.mktemp("from-git"))
+
+
+@pytest.mark.parametrize("command", ["oatlab_command", "command_from_git"])
+def test_the_installed_kit_runs_its_own_copy_of_the_tour(request, command, tmp_path):
+    scripts = Path(request.getfixturevalue(command)).parent
+    tour = nbformat.read(scripts.parent / "share/oatlab/notebooks/00_tour.ipynb", as_version=4)
+    code = "\n".join(cell.source for cell in tour.cells if cell.cell_type == "code")
+    code = re.sub(r"steps=\d{3,}", "steps=20", code)  # tests/notebooks runs it at full length
+    script = tmp_path / "tour.py"
+    script.write_text(f"{code}\nprint(run.finished, oatlab.__file__)", encoding="utf-8")
+    python = shutil.which("python", path=scripts)
+    said = subprocess.check_output([python, "-I", "-X", "utf8", script], cwd=tmp_path).decode()
+    assert said.splitlines()[-1].startswith(f"True {scripts.parent}")
 
 
 def test_the_wheel_holds_every_file_of_the_package_and_every_notebook(wheel):
