@@ -68,7 +68,8 @@ def race(name, theirs, ours, rounds, repeats=1):
 
 def convolution_share(step):
     on_gpu = DEVICE.type == "cuda"
-    with profile(activities=[ProfilerActivity.CPU] + [ProfilerActivity.CUDA] * on_gpu) as trace:
+    activities = [ProfilerActivity.CPU, ProfilerActivity.CUDA] if on_gpu else [ProfilerActivity.CPU]
+    with profile(activities=activities) as trace:
         seconds(step, 3)
     events = [event for event in trace.key_averages() if event.device_type.name == "CPU"]
     cost = {e.key: e.self_device_time_total if on_gpu else e.self_cpu_time_total for e in events}

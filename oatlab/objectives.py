@@ -69,7 +69,7 @@ def standard(model: nn.Module, batch: Batch, attack: Attack) -> Tensor:
 
 
 def adversarial(model: nn.Module, batch: Batch, attack: Attack) -> Tensor:
-    """max_δ L(x + δ, y): PGD training and OAT-A (Eq. 9), likewise."""
+    """max_δ L(x + δ, y): PGD training and OAT-A (Eq. 9), as an objective to build on."""
     images = attack(model, batch.images, batch.labels, start=batch.start)
     return cross_entropy(model(images), batch.labels)
 
@@ -86,8 +86,8 @@ def trades(model: nn.Module, batch: Batch, attack: Attack, beta: float = 6.0) ->
     return cross_entropy(clean, batch.labels) + beta * kl
 
 
-# The choices of `Config.method`. Algorithm 1 has the first two built in. A further parameter of an
-# objective, such as `beta`, is given the `Config` setting of that name.
+# The choices of `Config.method`. For None, `train_step` has the loss written out, and calls no
+# function here. A further parameter, such as `beta`, is given the `Config` setting of that name.
 METHODS: dict[str, Objective | None] = {"standard": None, "pgd": None, "trades": trades}
 
 # Mixing comes before the objective. Each function takes and returns (images, labels).

@@ -13,12 +13,7 @@ from studies import findings
 
 PAGE = Path(__file__).parents[1] / "docs" / "claims.md"
 BEGIN, END = "<!-- from the records: {} -->", "<!-- end -->"
-ATTACKS = {
-    "clean": "accuracy",
-    "error": "error",
-    "train-error": "training error",
-    "aa": "AutoAttack",
-}
+ATTACKS = {"aa": "AutoAttack"}
 
 Term = tuple[int, str, str]  # a sign, a row and a metric
 
@@ -125,15 +120,15 @@ def with_no_attacker() -> Iterator[Claim]:
         for pixels in (64, 160):
             text = f"OAT helps on 100 {name} images, {pixels} px"
             yield from beats(text, table, f"{group}{pixels}/n100", "oat-imgnet990", "standard")
-    yield from beats(
-        "OAT adds to Mixup: lower", "table9", "cifar10", "mixup", "oat-80m-ti+mixup", "error"
-    )
-    text = "OAT hinders memorising random labels (judged at the last step): higher"
+    text = "OAT lowers Mixup's error"
+    for claim in beats(text, "table9", "cifar10", "mixup", "oat-80m-ti+mixup", "error"):
+        yield claim._replace(text=text)
+    text = "OAT raises the training error on random labels, at the last step"
     for claim in beats(text, "figure2", "a", "oat", "standard", "train-error"):
-        yield claim._replace(checkpoint="last")
-    text = "With true labels, OAT ends better (likewise): lower"
+        yield claim._replace(text=text, checkpoint="last")
+    text = "OAT lowers the test error on true labels, at the last step"
     for claim in beats(text, "figure2", "b", "standard", "oat", "error"):
-        yield claim._replace(checkpoint="last")
+        yield claim._replace(text=text, checkpoint="last")
 
 
 def claims_table(claims: Iterator[Claim]) -> str:

@@ -31,7 +31,7 @@ def against_rivals(name: str, metric: str) -> str:
 def correlations() -> str:
     record, planted = recorded("scores"), recorded("scores-planted")
     columns = {
-        target + ", real sources" * real: sources(record, target, real)
+        f"{target}, real sources" if real else target: sources(record, target, real)
         for target in (CHOOSE_ON, REPORT_ON)
         for real in (False, True)
     }
@@ -39,7 +39,7 @@ def correlations() -> str:
     for name, score in SCORES.items():
         known = agreement(planted, name, sources(planted, "planted")).value
         cells = [str(agreement(record, name, rows)) for rows in columns.values()]
-        lines.append([name + " (rival)" * (score in RIVALS), f"{known:.2f}", *cells])
+        lines.append([f"{name} (rival)" if score in RIVALS else name, f"{known:.2f}", *cells])
     return markdown(lines)
 
 

@@ -61,7 +61,7 @@ def features(model: Any, images: ImageSet) -> Tensor:
 
 
 def coverage(own: Tensor, other: Tensor) -> float:
-    """Less the mean distance from a target image's features to the nearest OOD image's."""
+    """Minus the mean distance from a target image's features to the nearest OOD image's."""
     return -float(torch.cdist(own, other).amin(1).mean())
 
 

@@ -1,7 +1,7 @@
 """Algorithm 1 of the paper: out-of-distribution augmented training (OAT).
 
 `Run.train` is the loop of line 1, and `train_step` is its body. The rest is kept out of the way:
-the sampler shuffles and augments, and the optimiser sees to precision, micro-batches and ranks.
+the sampler shuffles and augments, and the optimiser sees to precision, micro-batches and GPUs.
 `oat_loss`, below it, is the same loss for a training loop of your own.
 """
 
@@ -29,30 +29,34 @@ def train_step(
     attack: Attack | OwnAttack | None,
     objective: Objective | None,
 ) -> tuple[Tensor, Tensor]:
-    """Lines 2 to 9. Returns the loss, and each image's own."""
+    """The body of the loop. Returns the batch's loss, and the loss of each image."""
     # Lines 2 and 3: n/2 target images with their labels, and n/2 OOD images with the uniform one.
+    # A source that the run lacks gives no images. Only Eq. 23 has the third, with pseudo-labels.
     x_target, y_target = sampler.draw("target")
     x_ood, t_uniform = sampler.draw("ood")
-    x_pseudo, y_pseudo = sampler.draw("unlabelled")  # Eq. 23's third source; Algorithm 1 has none
+    x_unlabelled, y_pseudo = sampler.draw("unlabelled")
 
     # One batch, because in separate passes BatchNorm would tell target from OOD by its statistics.
+    # It is augmented and scaled to [0, 1]. `start` is the attack's random first perturbation.
     images, labels, start = sampler.prepare(
-        torch.cat([x_target, x_ood, x_pseudo]), torch.cat([y_target, t_uniform, y_pseudo])
+        torch.cat([x_target, x_ood, x_unlabelled]), torch.cat([y_target, t_uniform, y_pseudo])
     )
-    w_target, w_ood, w_pseudo = sampler.weights  # ½, ½ and 0; the baseline has 1, 0 and 0
-    weights = (w_target, alpha * w_ood, w_pseudo)  # ½ and α/2
-    batch = Batch(images, labels, start, sampler.part_sizes, weights, alpha, w_ood)
+
+    # The weight of each source's mean loss: ½ and α/2. With no OOD images, the target's is 1.
+    w_target, w_ood, w_unlabelled = sampler.weights  # ½, ½ and 0
+    weights = (w_target, alpha * w_ood, w_unlabelled)
+    batch = Batch(images, labels, start, sampler.part_sizes, weights, alpha, ood_weight=w_ood)
 
     # Lines 4 to 8: adversarial learning attacks both halves. Standard learning leaves them be.
-    if objective is None:
+    if objective is None:  # the paper's two methods
         if attack is not None:
             images = attack(model, images, labels, start=start)
         losses = cross_entropy(model(images), labels)
-    else:  # TRADES, or a method of your own, has its own attack and loss
+    else:  # TRADES, or a method of your own, is handed the run's attack to use as it likes
         losses = objective(model, batch, cast(Attack, sampler.attack))
 
-    # Line 9: θ ← θ − τ·∇(½·L_target + α/2·L_OOD).
-    loss = weigh(losses, batch)
+    # The model update: θ ← θ − τ·∇(½·L_target + α/2·L_OOD).
+    loss = weigh(losses, batch)  # the sum, over the sources, of weight × mean loss
     optimiser.backward(loss)
     optimiser.step()
     return loss.detach(), losses.detach()

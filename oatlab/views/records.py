@@ -14,7 +14,7 @@ from oatlab.experiments.recipes import Recipe
 from oatlab.experiments.records import Record
 from oatlab.views import style
 
-__all__ = ["curves", "gains", "levels", "sweep"]
+__all__ = ["curves", "gains", "levels", "of_recipe", "sweep"]
 
 NAMES = {"aa": "AutoAttack", "worst": "worst case", "worst-group": "worst group"}
 ERRORS = {"error": "error (%)", "train-error": "training error (%)"}
