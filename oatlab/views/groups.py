@@ -20,7 +20,7 @@ from oatlab.training import Run
 from oatlab.views import style
 
 MOST_GROUPS = 4  # The plot has so many line styles.
-TESTED, PROBED, SHOWN = 1000, 300, 12  # images of a group; under the slope; in the strip
+TESTED, PROBED, SHOWN = 1000, 300, 10  # images of a group; under the slope; in the strip
 WORST = "worst group"
 
 
