@@ -45,7 +45,8 @@ results.write_text(json.dumps({"score": 0, "output": advice}))
 
 def write_autograder(master: Master, course_seed: int | str, limits: Limits, out: Path) -> float:
     """Write the zip that Gradescope takes, and return the points that it awards."""
-    if out.exists() and not _is_autograder(out):
+    is_autograder = zipfile.is_zipfile(out) and zipfile.Path(out, "otter_config.json").exists()
+    if out.exists() and not is_autograder:
         raise UserError(f"{out} exists, and is not an autograder. Choose another --out.")
     if not util.find_spec("otter"):
         raise UserError(
@@ -89,10 +90,6 @@ def write_autograder(master: Master, course_seed: int | str, limits: Limits, out
                         before = _FALLBACK.encode() if member == "run_otter.py" else b""
                         bundle.writestr(member, before + archive.read(member))
     return sum(part.points for part in exercises)
-
-
-def _is_autograder(path: Path) -> bool:
-    return zipfile.is_zipfile(path) and zipfile.Path(path, "otter_config.json").exists()
 
 
 def _requirements() -> list[str]:

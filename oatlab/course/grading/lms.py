@@ -28,7 +28,8 @@ def export(out: Path, roster_path: Path | None, column: str | None) -> None:
             "Give as --roster the CSV file that your learning system exports: the gradebook of "
             "Canvas, Blackboard or Brightspace, or Moodle's grading worksheet."
         )
-    place, maximum = _grade_column(roster, column or scheme.name)
+    place, points = _grade_column(roster, column or scheme.name)
+    maximum = points or scheme.points
     with reports.locked(out):
         store.set(roster=roster.sheet)
         works = reports.publish(store, scheme)
@@ -39,16 +40,14 @@ def export(out: Path, roster_path: Path | None, column: str | None) -> None:
     headings, kept = roster.sheet.headings, _kept_columns(roster, place)
     rows: list[list[str | float]] = [[headings[n] for n in kept]]
     for work in ready:
-        cells: list[str | float] = [
-            c if c != "-" else "" for c in roster.sheet.rows[work.student.line]
-        ]
-        cells[place] = round(work.total(scheme) * (maximum or scheme.points) / scheme.points, 2)
+        exported = roster.sheet.rows[work.student.line]
+        cells: list[str | float] = ["" if cell == "-" else cell for cell in exported]
+        cells[place] = round(work.total(scheme) * maximum / scheme.points, 2)
         rows.append([cells[n] for n in kept])
     path = out / f"{roster.system}-import.csv"
     sheets.write(path, rows, quote_all=roster.system == "blackboard")
-    scale = f"out of {maximum or scheme.points:g}"
-    announce(f"Wrote {path}: {len(ready)} grades for {headings[place]!r}, {scale}.")
-    left_out = [work for work in works if work.unmarked or not work.enrolled or work not in done]
+    announce(f"Wrote {path}: {len(ready)} grades for {headings[place]!r}, out of {maximum:g}.")
+    left_out = [work for work in works if work not in ready]
     reports.announce_students("Left out, as missing, unfinished or not on the roster", left_out)
     if roster.system != "blackboard":  # which takes no archive
         _write_feedback(out, done, roster.system, scheme, pages.feedback_names(works))

@@ -30,6 +30,7 @@ _HEADINGS = {plain(column): column for column in COLUMNS} | {
     **dict.fromkeys(("marks", "points", "score", "grade"), "mark"),
     **dict.fromkeys(("comments", "feedback"), "comment"),
 }
+Fields = dict[str, str]  # the cells of one row, by column
 
 
 def read_mark(typed: str, part: Part) -> str:
@@ -54,7 +55,7 @@ def take(path: Path, store: Store, works: list[Work], scheme: Scheme) -> int:
     # A row that we wrote names its student as the roster did then.
     rosters = {key: store.get(f"students {key}", {}) for key in {r["students"] for _, r in rows}}
     edits: list[Edit] = []
-    seen: dict[tuple[str, str], dict[str, str]] = {}
+    seen: dict[tuple[str, str], Fields] = {}
     for line, row in rows:
         student, part = f"student {id_key(row['student'])}", parts.get(plain(row["question"]))
         then = rosters[row["students"]].get(student)
@@ -68,7 +69,8 @@ def take(path: Path, store: Store, works: list[Work], scheme: Scheme) -> int:
                 raise UserError("This class has no such student or question. Correct the row.")
             work = work or Work(Student(row["student"]), [], edits=log[student])
             part = part or Part(row["question"], "written", 1e9, "", "")
-            changes = _changes(row, work, part, source)
+            written, given = _history(row, work, part, source)
+            changes = _changes(row, work, part, written, given)
             if changes and seen.setdefault((work.targets[0], part.id), changes) != changes:
                 raise UserError(f"{row['student']} has two rows for {part.id}. Delete one.")
         except UserError as error:
@@ -76,17 +78,17 @@ def take(path: Path, store: Store, works: list[Work], scheme: Scheme) -> int:
         # The mark is for the file that the row showed, if the one that counts now has none.
         is_marked = any((e.target, e.part) == (work.targets[0], part.id) for e in work.edits)
         target = then if then in work.targets and not is_marked else work.targets[0]
-        for change in changes.items():
-            edits += _dated(row, work, part, Edit(target, part.id, *change, saved, source))
+        for field, value in changes.items():
+            edit = Edit(target, part.id, field, value, saved, source)
+            edits += _resolve_conflict(edit, work, written | given)
     store.add_edits(edits)
     if path == store.out / FILE:
         store.set(separator=sheet.separator)
     return len(seen)
 
 
-def _changes(row: dict[str, str], work: Work, part: Part, source: str) -> dict[str, str]:
+def _changes(row: Fields, work: Work, part: Part, written: Fields, given: Fields) -> Fields:
     """The fields that differ from what this file was written with, and from what it gave before."""
-    written, given = _history(row, work, part, source)
     cells = {name: row[name] for name in row.keys() - {*COLUMNS, "students", "last edit"}}
     cells |= {"mark": row["mark"], "comment": row["comment"]}
     if row["mark"] != written.get("mark"):
@@ -104,28 +106,27 @@ def _changes(row: dict[str, str], work: Work, part: Part, source: str) -> dict[s
     return changes
 
 
-def _history(row: dict[str, str], work: Work, part: Part, source: str) -> list[dict[str, str]]:
+def _history(row: Fields, work: Work, part: Part, source: str) -> tuple[Fields, Fields]:
     """The fields as the row was written, and those that its file has given since."""
     own = [edit for edit in work.edits if edit.part == part.id]
     written = {e.field: e.value for e in own if (e.id or 0) <= int(row["last edit"] or 0)}
-    return [written, {edit.field: edit.value for edit in own if edit.source == source}]
+    return written, {edit.field: edit.value for edit in own if edit.source == source}
 
 
-def _dated(row: dict[str, str], work: Work, part: Part, edit: Edit) -> list[Edit]:
+def _resolve_conflict(edit: Edit, work: Work, known: Fields) -> list[Edit]:
     """Of two changes to one mark the newer wins, and the instructor is told."""
-    written, given = _history(row, work, part, edit.source)
     field = "mark" if edit.field == "answer" else edit.field
-    rivals = [each for each in work.edits if (each.part, each.field) == (part.id, field)]
-    if not rivals:
+    history = [each for each in work.edits if (each.part, each.field) == (edit.part, field)]
+    if not history:
         return [edit]
-    rival = rivals[-1]
-    if rival.value == (written | given).get(field):  # The file was made from this value.
+    rival = history[-1]
+    if rival.value == known.get(field):  # The file was made from this value.
         return [edit._replace(time=max(edit.time, rival.time))]
     is_newer = edit.time >= rival.time
     if edit.field == field and rival.value not in ("", edit.value):
         warn(
-            f"Conflict for {work.student.id} on {part.id}: {edit.source.partition('|')[0]} has the "
-            f"{field} {edit.value!r}, and the store had {rival.value!r}. The newer counts: "
+            f"Conflict for {work.student.id} on {edit.part}: {edit.source.partition('|')[0]} has "
+            f"the {field} {edit.value!r}, and the store had {rival.value!r}. The newer counts: "
             f"{(edit if is_newer else rival).value!r}."
         )
     return [edit] if is_newer else []
@@ -150,7 +151,7 @@ def write(store: Store, works: list[Work], scheme: Scheme) -> None:
                 rows.append(typed | row | about | {"answer": answer})
     log = [edit for edits in store.edits().values() for edit in edits]
     counted = {(target, p.id) for work in works for target in work.targets for p in scheme.parts}
-    strays: dict[tuple[str, str], dict[str, str]] = {}
+    strays: dict[tuple[str, str], Fields] = {}
     for edit in log:
         if (edit.target, edit.part) not in counted:
             strays.setdefault((edit.target, edit.part), {})[edit.field] = edit.value
@@ -171,11 +172,11 @@ def write(store: Store, works: list[Work], scheme: Scheme) -> None:
     sheets.write(store.out / FILE, [columns, *cells], store.get("separator", ","))
 
 
-def _is_filled(typed: dict[str, str]) -> bool:
+def _is_filled(typed: Fields) -> bool:
     return any(value for field, value in typed.items() if field not in ("answer", "rubric"))
 
 
-def _rows(sheet: sheets.Sheet, path: Path) -> Iterator[tuple[int, dict[str, str]]]:
+def _rows(sheet: sheets.Sheet, path: Path) -> Iterator[tuple[int, Fields]]:
     keys = list(map(plain, sheet.headings))
     width = max(map(len, [keys, *sheet.rows.values()]))
     columns: list[str] = []

@@ -120,6 +120,5 @@ def _hint(text: str) -> Markup:
 
 
 def _picture(data: bytes, mime: str = "image/png") -> Markup:
-    return Markup('<img src="data:{};base64,{}" alt="A figure">').format(
-        mime, base64.b64encode(data).decode()
-    )
+    encoded = base64.b64encode(data).decode()
+    return Markup('<img src="data:{};base64,{}" alt="A figure">').format(mime, encoded)

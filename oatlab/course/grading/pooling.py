@@ -63,9 +63,8 @@ class Pool:
             one.set(title=f"The {point} checkpoint", xlabel="OAT's gain under PGD20 (points)")
             one.locator_params(axis="y", integer=True)
         axes[0].set_ylabel("pairs")
-        figure.legend(
-            *axes[0].get_legend_handles_labels(), loc="outside lower center", frameon=False
-        )
+        handles, labels = axes[0].get_legend_handles_labels()
+        figure.legend(handles, labels, loc="outside lower center", frameon=False)
         return style.png(figure)
 
     def save(self, out: Path) -> None:

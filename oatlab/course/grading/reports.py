@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator
 from pathlib import Path
 
 import filelock
@@ -23,6 +22,7 @@ from oatlab.messages import UserError, announce, warn
 
 VERSION = 1
 GRADEBOOK = "gradebook.csv"
+_MAX_LISTED = 20  # students in one message
 _BEFORE = ("student", "name", "email", "status", "total", "out of", "code", "written", "unmarked")
 _AFTER = ("notes", "file", "feedback", "version")
 
@@ -34,21 +34,16 @@ def open_grades(out: Path) -> tuple[Store, Scheme]:
     return store, Scheme.from_outline(store.get("scheme"))
 
 
-@contextlib.contextmanager
-def locked(out: Path, wait: bool = True) -> Iterator[None]:
+def locked(out: Path, wait: bool = True) -> contextlib.AbstractContextManager[object]:
     """One command at a time writes the folder's files. The lock goes with a killed process."""
     lock = filelock.FileLock(out / ".lock")
     try:
-        lock.acquire(timeout=0)
+        return lock.acquire(timeout=0)
     except filelock.Timeout:
         if not wait:
             raise UserError("A grading is running. It will write the files when it ends.") from None
         announce(f"Waiting for another command to finish with {out}.")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
+        return lock.acquire()
 
 
 def take_marks_sheet(store: Store, scheme: Scheme) -> list[Work]:
@@ -93,12 +88,12 @@ def publish(store: Store, scheme: Scheme) -> list[Work]:
     return works
 
 
-def announce_students(title: str, works: list[Work], most: int = 20) -> None:
+def announce_students(title: str, works: list[Work]) -> None:
     # A file's name may hold characters that a terminal would obey.
     ids = [work.student.id for work in works]
-    shown = ", ".join(id_ if id_.isprintable() else repr(id_) for id_ in ids[:most])
+    shown = ", ".join(id_ if id_.isprintable() else repr(id_) for id_ in ids[:_MAX_LISTED])
     if ids:
-        announce(f"{title} ({len(ids)}): {shown}{', …' if len(ids) > most else ''}")
+        announce(f"{title} ({len(ids)}): {shown}{', …' if len(ids) > _MAX_LISTED else ''}")
 
 
 def _write_gradebook(store: Store, works: list[Work], scheme: Scheme) -> None:

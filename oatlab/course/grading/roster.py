@@ -82,9 +82,8 @@ class Roster:
         return cls(sheets.Sheet(headings, {int(line): rows[line] for line in rows}, separator))
 
     def knows(self, text: str) -> bool:
-        return (
-            id_key(text) in self._by_id or plain(text) in self._by_group or any(self._named(text))
-        )
+        is_id_or_group = id_key(text) in self._by_id or plain(text) in self._by_group
+        return is_id_or_group or any(self._named(text))
 
     def match(self, owner: Owner) -> list[Student]:
         """The student, or the group's members. Between two of one name, it does not guess."""

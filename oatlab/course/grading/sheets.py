@@ -54,9 +54,8 @@ def write(
 ) -> None:
     """Write numbers as numbers, and text so that no spreadsheet runs it as a formula."""
     text = io.StringIO()
-    writer = csv.writer(
-        text, delimiter=separator, quoting=csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL
-    )
+    quoting = csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL
+    writer = csv.writer(text, delimiter=separator, quoting=quoting)
     for row in rows:
         writer.writerow(map(_written, row))
     content = text.getvalue()
