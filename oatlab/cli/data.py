@@ -1,6 +1,7 @@
 """`oatlab data`: list, describe and download data sets."""
 
 import argparse
+import math
 import textwrap
 from pathlib import Path
 from typing import Any
@@ -60,7 +61,7 @@ def _entry(name: str) -> dict[str, Any]:
 
 def describe(dataset: Dataset) -> dict[str, Any]:
     train, labels = dataset.train, dataset.train.labels
-    sample = train.images.numpy()[:: -(-train.images.numel() // _MOST_BYTES)]
+    sample = train.images.numpy()[:: math.ceil(train.images.numel() / _MOST_BYTES)]
     sums = [sample[part].sum((0, 2, 3), np.int64) for part in chunks(len(sample), train.shape)]
     counts = [] if labels is None else labels.bincount(minlength=len(dataset.classes)).tolist()
     return {
@@ -102,13 +103,12 @@ def _show_catalogue(facts: dict[str, Any]) -> None:
 def _show_description(facts: dict[str, Any]) -> None:
     classes, counts = facts["classes"], facts["class_counts"]
     counted = (f"{name}={count:,}" for name, count in zip(classes, counts, strict=True))
+    listed = f"{len(classes)}: {join_names(counted, 20)}"
     lines = {
         "train": f"{facts['train']:,} images",
         "test": f"{facts['test']:,} images",
         "shape": "×".join(map(str, facts["shape"])) + " (channels, height, width)",
-        "classes": f"{len(classes)}: {join_names(counted, 20)}"
-        if classes
-        else "none: it has no labels",
+        "classes": listed if classes else "none: it has no labels",
         "channel mean": ", ".join(f"{mean:.4f}" for mean in facts["channel_mean"]),
         "fingerprint": facts["fingerprint"],
         "skipped": f"{facts['skipped']:,}",

@@ -50,9 +50,9 @@ def load_target(
 
 
 def run(args: argparse.Namespace) -> None:
-    config = Config(**flags.config_flags(args))
-    plan_attacks(args.attacks, config.eps)  # a misspelt attack should not wait for the training
     given = flags.config_flags(args)
+    config = Config(**given)
+    plan_attacks(args.attacks, config.eps)  # a misspelt attack should not wait for the training
     target = load_target(args, config.seed, count=given.get("train_size"))
     if args.biased:  # The sample is the training set, and none of it is held out unless asked for.
         config = config.replace(train_size=None, val_size=given.get("val_size", 0))

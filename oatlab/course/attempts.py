@@ -48,9 +48,8 @@ def attempt(function: Any, cases: list[dict[str, Any]], probe: list[str]) -> Att
     except _Fault as fault:
         return Attempt(fault=str(fault))
     except (Exception, SystemExit) as error:
-        return Attempt(
-            fault=f"Using your function raised {describe(error)}{_where(error, function)}"
-        )
+        where = _where(error, function)
+        return Attempt(fault=f"Using your function raised {describe(error)}{where}")
 
 
 def run_statements(code: list[str]) -> dict[str, Any]:
@@ -67,9 +66,8 @@ def describe(error: BaseException) -> str:
 def _where(error: BaseException, function: Any) -> str:
     """The function's own line that failed, if its source can be had, as in a notebook."""
     file = getattr(getattr(function, "__code__", None), "co_filename", None)
-    lines = [
-        each.line for each in traceback.extract_tb(error.__traceback__) if each.filename == file
-    ]
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [frame.line for frame in frames if frame.filename == file]
     return f"\n  at: {lines[-1]}" if lines and lines[-1] else ""
 
 

@@ -5,7 +5,7 @@ function's name, and a written answer by the line "Your answer (id)".
 """
 
 import base64
-import binascii
+import contextlib
 import functools
 import re
 from collections.abc import Collection, Mapping
@@ -117,7 +117,8 @@ class Submission:
             if current and current.lower() == part_id.lower():
                 text = source.replace(PLACEHOLDER, "").strip()
                 texts.append(f"```\n{text}\n```" if is_code and text else text)
-                figures += [] if is_question else _figures(cell)
+                if not is_question:
+                    figures += _figures(cell)
             if part_id in _FIGURE.findall(source):
                 drawn += _figures(cell)
         text = "\n\n".join(filter(None, dict.fromkeys(texts)))
@@ -150,11 +151,9 @@ def _figures(cell: Mapping[str, Any]) -> list[Figure]:
     pasted = re.findall(r"data:(image/\w+);base64,([\w+/=]+)", _source(cell))
     figures = []
     for bundle in _dicts([*bundles, *({mime: data} for mime, data in pasted)]):
-        for mime in [mime for mime in _PICTURES if mime in bundle][:1]:
-            try:
+        if mime := next((mime for mime in _PICTURES if mime in bundle), None):
+            with contextlib.suppress(ValueError):
                 figures.append(Figure(mime, base64.b64decode(_joined(bundle[mime]))))
-            except (binascii.Error, ValueError):
-                continue
     return figures
 
 

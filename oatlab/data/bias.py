@@ -64,9 +64,8 @@ def biased(
     pools = []
     for label, highest_first in zip(labels, (False, True), strict=True):
         members = _members(dataset.train, label)
-        order = cue_scores(dataset.train[members], cue).argsort(
-            descending=highest_first, stable=True
-        )
+        scores = cue_scores(dataset.train[members], cue)
+        order = scores.argsort(descending=highest_first, stable=True)
         pools.append(members[order[: math.floor(share * len(members) + 1e-9)]])
 
     counts = (size - size // 2, size // 2)

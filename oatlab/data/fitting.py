@@ -55,12 +55,8 @@ def select(images: ImageSet, index: torch.Tensor | None, shape: Shape) -> ImageS
                 draft.append("train", part.numpy())
                 bar.update(len(part))
 
-    key = (
-        "select",
-        content_key(images),
-        hashlib.sha256(rows.contiguous().numpy().data).hexdigest(),
-        shape,
-    )
+    rows_hash = hashlib.sha256(rows.contiguous().numpy().data).hexdigest()
+    key = ("select", content_key(images), rows_hash, shape)
     return cached(key, "", build)[0].train
 
 

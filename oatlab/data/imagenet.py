@@ -67,9 +67,8 @@ def build(
         convert = cropped if crops > 1 else whole
         image_files.write(source, {"train": by_class}, rest, (size, size), convert, crops)
     for place, draft in zip(places, (ten, rest), strict=True):
-        announce(
-            f"Wrote {sum(split.count for split in draft.splits.values()):,} images to {place}."
-        )
+        count = sum(split.count for split in draft.splits.values())
+        announce(f"Wrote {count:,} images to {place}.")
         if draft.skipped:
             warn(f"Skipped {len(draft.skipped):,}. {join_names(draft.skipped, separator='; ')}")
     return places

@@ -1,5 +1,6 @@
 """Making a data set fit for its part in a run: the target, or the OOD set."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -105,7 +106,7 @@ def _count_copies(images: ImageSet, target: Dataset) -> tuple[int, int, int]:
     """(copies of training images, copies of test images, images examined). Remembered."""
     key = tuple(content_key(part) if part else "" for part in (images, target.train, target.test))
     if key not in _counted:
-        sample = images.images[:: -(-images.images.numel() // _MOST_BYTES)]
+        sample = images.images[:: math.ceil(images.images.numel() / _MOST_BYTES)]
         hashes = _hashes(sample)
         train, test = (
             int(np.isin(hashes, _hashes(part.images)).sum()) if part else 0

@@ -50,9 +50,8 @@ def correct_under_attack(
             lambda x: network(x).to(x.dtype), device=device, eps=eps, norm=norm.title(), seed=seed
         )
         ensemble.logger = logging.Logger("auto-attack", logging.ERROR)  # checks.py speaks instead
-        ensemble.apgd_targeted.n_target_classes = ensemble.fab.n_target_classes = min(
-            9, classes - 1
-        )
+        targets = min(9, classes - 1)
+        ensemble.apgd_targeted.n_target_classes = ensemble.fab.n_target_classes = targets
         if classes < 4:
             ensemble.attacks_to_run.remove("apgd-t")
             warn(

@@ -33,10 +33,9 @@ def read(source: Any, size: int | None) -> ImageSet:
         source = Subset(source, sample_rows(len(source), size).tolist())  # type: ignore[arg-type]
         if len(source) and isinstance(_pair(source[0])[0], Image.Image):
             return load(source).train
+    loader = source if isinstance(source, DataLoader) else DataLoader(source)
     pairs, total = [], 0
-    for images, labels in _batches(
-        source if isinstance(source, DataLoader) else DataLoader(source)
-    ):
+    for images, labels in _batches(loader):
         pairs.append((images, labels))
         if (total := total + images.nbytes) > MAX_BYTES:
             raise UserError(

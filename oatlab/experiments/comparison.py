@@ -58,11 +58,8 @@ def compare(
     seed_list = list(range(seeds) if isinstance(seeds, int) else seeds)
     if not seed_list or len(set(seed_list)) < len(seed_list):
         raise UserError(f"seeds must be a count, or a list with no repeats, not {seeds!r}.")
-    if (
-        not isinstance(arms, Mapping)
-        or not arms
-        or not all(isinstance(a, Mapping) for a in arms.values())
-    ):
+    is_nested = isinstance(arms, Mapping) and all(isinstance(a, Mapping) for a in arms.values())
+    if not is_nested or not arms:
         raise UserError('arms maps names to settings: {"baseline": {}, "OAT": {"ood": ood}}.')
     plans = {str(name): _plan(config, arm) for name, arm in arms.items()}
     if attacks is None:

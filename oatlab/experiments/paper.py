@@ -164,10 +164,8 @@ def _table9() -> Iterator[PaperRow]:
         for ood, (error, _) in rows.items():
             yield _row(target, pixels, f"oat-{ood}" if ood else "standard", "standard", ood, error)
         for ood, (_, error) in rows.items():
-            label, settings = (
-                f"oat-{ood}+mixup" if ood else "mixup",
-                {"mixing": "mixup", "gamma": gamma},
-            )
+            label = f"oat-{ood}+mixup" if ood else "mixup"
+            settings = {"mixing": "mixup", "gamma": gamma}
             yield _row(target, pixels, label, "standard", ood, error, settings=settings)
 
 

@@ -33,7 +33,8 @@ CHOOSE_ON, REPORT_ON = "cifar10", "imagenette"  # the targets of the record "sco
 
 def gradient(model: nn.Module, images: ImageSet, classes: int) -> Tensor:
     """The direction of ∇θ of the adversarial loss. Images with no labels get the uniform one."""
-    theta, starts, total = list(model.parameters()), seeds.generator("judge"), None
+    theta, starts = list(model.parameters()), seeds.generator("judge")
+    total = theta[0].new_zeros(sum(weight.numel() for weight in theta))
     for first in range(0, len(images), _AT_A_TIME):
         part = images[first : first + _AT_A_TIME]
         x = part.images.to(*tuning.placement(model)) / 255
@@ -42,9 +43,7 @@ def gradient(model: nn.Module, images: ImageSet, classes: int) -> Tensor:
         attacked = ATTACK(model, x, labels, start=ATTACK.draw_start(x, starts))
         with tuning.eval_mode(model):
             loss = cross_entropy(model(attacked), labels).sum()
-        its = torch.cat([each.flatten() for each in torch.autograd.grad(loss, theta)])
-        total = its if total is None else total + its
-    assert total is not None
+        total += torch.cat([each.flatten() for each in torch.autograd.grad(loss, theta)])
     return nn.functional.normalize(total, dim=0)
 
 

@@ -94,9 +94,8 @@ def train_classifier(target: Dataset, pool: Dataset, config: Config) -> Run:
         from_pool.zero_()[:, -1] = 1
         return cross_entropy(model(batch.images), labels)
 
-    negatives = select(
-        without_labels(pool.train), _sample(pool, target, config), target.train.shape
-    )
+    rows = _sample(pool, target, config)
+    negatives = select(without_labels(pool.train), rows, target.train.shape)
     wider = replace(target, classes=(*target.classes, "OOD"))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* overlaps the target")  # mending that is the point

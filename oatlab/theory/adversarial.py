@@ -104,9 +104,8 @@ class AdversarialModel:
             np.ones(1), np.ones(1), row(1, self.eta)[None], row(self.u, 1), count
         )
         if train_size is not None:
-            z = np.random.default_rng(seed).normal(
-                target.mean, target.std, (train_size, len(count))
-            )
+            rng = np.random.default_rng(seed)
+            z = rng.normal(target.mean, target.std, (train_size, len(count)))
             ones = np.ones(train_size)
             seen = Mixture(ones / train_size, ones, z, row(0, 0), count)
         ood = Mixture(

@@ -167,9 +167,8 @@ def to_uint8(images: np.ndarray, white: float) -> np.ndarray:
 def _is_svhn(found: dict[str, dict[str, np.ndarray]], labels: dict[str, np.ndarray]) -> bool:
     """SVHN calls the digit 0 label 10."""
     laid_out = all(np.shape(part.get("X", 0))[:3] == (32, 32, 3) for part in found.values())
-    return (
-        laid_out and bool(labels) and all(np.isin(y, range(1, 11)).all() for y in labels.values())
-    )
+    one_to_ten = (np.isin(y, range(1, 11)).all() for y in labels.values())
+    return laid_out and bool(labels) and all(one_to_ten)
 
 
 def _only(what: str, keys: list[str]) -> str:

@@ -387,8 +387,7 @@ def _plain_digits(label: str) -> str:
 def _shared_folders(one: str, other: str) -> int:
     """How many folders, counting up from the file, two paths have in common."""
     folders = [path.casefold().split("/")[-2::-1] for path in (one, other)]
-    pairs = zip(*folders, strict=False)
-    return next((at for at, (a, b) in enumerate(pairs) if a != b), min(map(len, folders)))
+    return len(posixpath.commonprefix(folders))
 
 
 def _as_number(name: str) -> str:

@@ -79,9 +79,8 @@ def _is_table(name: str, options: Options) -> bool:
         return name == options.table
     stem, suffix = posixpath.splitext(posixpath.basename(name).lower())
     if suffix == ".txt":  # most are not tables: a README, or one image's caption or boxes
-        return options.labels and bool(
-            stem.endswith(("labels", "annotations")) or split_named(stem)
-        )
+        named_as_table = stem.endswith(("labels", "annotations")) or bool(split_named(stem))
+        return options.labels and named_as_table
     return options.labels and suffix in (".csv", ".tsv", ".jsonl")
 
 

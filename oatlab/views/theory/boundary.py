@@ -91,9 +91,8 @@ def explore_boundary(
 
     heights = np.sort(ood @ plane[:, 1])
     right.axhline(50, color=GUIDE, linestyle=":", linewidth=1.2)
-    right.plot(
-        heights, 100 * expit(heights * (per_feature(baseline) @ plane[:, 1])), color=BASELINE
-    )
+    slope = per_feature(baseline) @ plane[:, 1]
+    right.plot(heights, 100 * expit(heights * slope), color=BASELINE)
     (dots,) = right.plot([], [], "x", color=NONROBUST, markersize=5)
     (curve,) = right.plot([], [], color=NONROBUST, **EXACT)
     right.set(xlabel=up, ylabel="predicted P(y = +1) (%)", ylim=(-3, 103))

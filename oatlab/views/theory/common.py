@@ -49,7 +49,7 @@ def legend(fig: Figure, entries: dict[str, dict[str, Any]]) -> None:
     fig.legend(handles, list(entries), loc="outside upper center", ncols=4, frameon=False)
 
 
-def three_way_legend(fig: Figure, simulated: str = "simulated") -> None:
+def three_way_legend(fig: Figure, simulated: str) -> None:
     legend(fig, {"exact": EXACT, simulated: SIMULATED, "the paper's approximation": APPROXIMATE})
 
 

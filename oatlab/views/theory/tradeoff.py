@@ -19,9 +19,9 @@ def explore_tradeoff(model: TsiprasModel) -> Explorer:
         "p": slider("p", 0.5, 1.0, model.p, 0.01),
     }
     fig, axes = figure(size=(8, 3.2))
-    styles = {"color": NONROBUST, **EXACT}, {"color": ROBUST, **EXACT}
-    legend(fig, dict(zip(("average of the weak features", "sign(x1)"), styles, strict=True)))
-    average, feature = (axes.plot([], [], **style)[0] for style in styles)
+    weak, robust = {"color": NONROBUST, **EXACT}, {"color": ROBUST, **EXACT}
+    legend(fig, {"average of the weak features": weak, "sign(x1)": robust})
+    average, feature = (axes.plot([], [], **style)[0] for style in (weak, robust))
     chosen = axes.axvline(0, color=GUIDE, linestyle=":")
     note = footnote(fig, 2)
     budgets = np.linspace(0, sliders["lam"].high, 120)
