@@ -8,7 +8,7 @@ from typing import Any
 from oatlab.data import availability
 from oatlab.evaluation.accuracy import plan_attacks
 from oatlab.experiments.paper import TABLES, TI, PaperRow
-from oatlab.experiments.records import Record, is_under
+from oatlab.experiments.records import Record, is_under, pick
 from oatlab.experiments.runner import SPARE, UNATTACKED, Arm, Setup, run_arms
 from oatlab.experiments.scales import SCALES, paper_ood, setup_of
 from oatlab.messages import UserError
@@ -71,8 +71,7 @@ def recipe(
     if name not in TABLES:
         hint = " Tables 4 and 5 list settings, not results." if name in ("table4", "table5") else ""
         raise UserError(f"There is no recipe {name!r}. Choose from {', '.join(TABLES)}.{hint}")
-    if scale not in SCALES:
-        raise UserError(f"There is no scale {scale!r}. Choose from {', '.join(SCALES)}.")
+    pick("scale", scale, SCALES)
     if seeds is not None and seeds < 1:
         raise UserError(f"seeds is the number of runs a row, 1 or more, not {seeds}.")
     if settings.get("steps", 1) is None:

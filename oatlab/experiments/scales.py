@@ -5,8 +5,6 @@ from oatlab.experiments.paper import TI, PaperRow
 from oatlab.experiments.runner import SPARE, Setup
 from oatlab.training import Config
 
-SCALES = ("quick", "class", "colab", "paper")
-
 
 def paper_config(row: PaperRow) -> Config:
     """Tables 4 and 5, Appendices D, E and H, and the authors' code where those are silent."""
@@ -100,6 +98,13 @@ def quick_config(row: PaperRow) -> Config:
     )
 
 
+# Each scale's settings, and its test images: for most attacks, and for AutoAttack. None is all.
+SCALES = {
+    "quick": (quick_config, 40, 2),
+    "class": (class_config, 2000, 500),
+    "colab": (colab_config, 1000, 200),
+    "paper": (paper_config, None, None),
+}
 # What may stand for each of the paper's OOD sets, best first.
 _CHOICES: dict[str, dict[str, tuple[str, ...]]] = {
     "paper": {
@@ -135,12 +140,7 @@ def paper_ood(row: PaperRow) -> str | None:
 
 
 def setup_of(row: PaperRow, scale: str, metrics: tuple[str, ...]) -> Setup:
-    build, test_size, aa_size = {
-        "quick": (quick_config, 40, 2),
-        "class": (class_config, 2000, 500),
-        "colab": (colab_config, 1000, 200),
-        "paper": (paper_config, None, None),
-    }[scale]
+    build, test_size, aa_size = SCALES[scale]
     config = build(row).replace(**row.settings)
     config = config.replace(steps=(config.steps or 0) // row.shortened)
     small = scale in ("quick", "class")
