@@ -23,8 +23,8 @@ MAX_FILE_BYTES = 2**30  # of a file that is read into memory
 MAX_EXPANSION = 200  # unpacked bytes over packed bytes; photographs give 1 to 3
 FREE_EXPANSION = 2**30  # bytes that any archive may unpack to
 
-_LITTER = {"__macosx", "__pycache__", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r"}
-_LITTER |= {"$recycle.bin", "system volume information", "@eadir"}
+_SYSTEM_FILES = {"__macosx", "__pycache__", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r"}
+_SYSTEM_FILES |= {"$recycle.bin", "system volume information", "@eadir"}
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError)
 
 
@@ -152,7 +152,7 @@ def scan(root: Path, skip: Path | None = None) -> Iterator[tuple[str, str, list]
             return
         files, folders = [], []
         for entry in _entries(folder):
-            if _is_litter(entry.name):
+            if _is_system_file(entry.name):
                 continue
             if entry.is_dir():
                 folders.append(entry.name)
@@ -206,9 +206,9 @@ def _tidy(name: str) -> str:
     return tidy.encode("utf-8", "backslashreplace").decode("utf-8")
 
 
-def _is_litter(part: str) -> bool:
-    return part.startswith((".", "~$")) or part.lower() in _LITTER
+def _is_system_file(part: str) -> bool:
+    return part.startswith((".", "~$")) or part.lower() in _SYSTEM_FILES
 
 
 def _is_wanted(name: str) -> bool:
-    return bool(name) and not any(map(_is_litter, name.split("/")))
+    return bool(name) and not any(map(_is_system_file, name.split("/")))

@@ -13,7 +13,7 @@ from oatlab.data.catalogue import CATALOGUE, DOWNLOADS, find
 from oatlab.data.sets import Dataset, chunks
 from oatlab.messages import join_names
 
-_MOST_BYTES = 2**30  # of a larger set, evenly spaced images are averaged
+_MAX_BYTES = 2**30  # of a larger set, evenly spaced images are averaged
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -61,7 +61,7 @@ def _entry(name: str) -> dict[str, Any]:
 
 def describe(dataset: Dataset) -> dict[str, Any]:
     train, labels = dataset.train, dataset.train.labels
-    sample = train.images.numpy()[:: math.ceil(train.images.numel() / _MOST_BYTES)]
+    sample = train.images.numpy()[:: math.ceil(train.images.numel() / _MAX_BYTES)]
     sums = [sample[part].sum((0, 2, 3), np.int64) for part in chunks(len(sample), train.shape)]
     counts = [] if labels is None else labels.bincount(minlength=len(dataset.classes)).tolist()
     return {

@@ -16,7 +16,7 @@ from unittest import mock
 import numpy as np
 
 _KIT = str(Path(__file__).parents[1]) + os.sep
-_MOST_NUMBERS = 100_000
+_MAX_NUMBERS = 100_000
 
 # Named numbers, or nested lists of them: what a function gave in one case.
 Observation = dict[str, Any]
@@ -41,7 +41,7 @@ def attempt(function: Any, cases: list[dict[str, Any]], probe: list[str]) -> Att
     """Call `function` on each case, through the `observe` that the code in `probe` may define."""
     observe = run_statements(probe).get("observe", _call)
     try:
-        results = [observe(_watched(function), **decode(case)) for case in cases]
+        results = [observe(_guarded(function), **decode(case)) for case in cases]
         return Attempt([_observation(result) for result in results])
     except NotImplementedError:
         return Attempt(fault=NOT_WRITTEN)
@@ -95,12 +95,12 @@ def _call(function: Callable[..., Any], /, **case: Any) -> Any:
     return function(*case.values())
 
 
-def _watched(function: Callable[..., Any]) -> Callable[..., Any]:
+def _guarded(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function`, but it must return something, spare its arrays, and do without the kit."""
 
     def call(*arguments: Any, **keywords: Any) -> Any:
         arrays = [(each, each.copy()) for each in arguments if isinstance(each, np.ndarray)]
-        with _without_the_kit():
+        with _forbid_kit_calls():
             result = function(*arguments, **keywords)
         if result is None or result is ...:
             raise _Fault("Your function returns nothing. Does it end with `return`?")
@@ -114,7 +114,7 @@ def _watched(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @contextlib.contextmanager
-def _without_the_kit() -> Iterator[None]:
+def _forbid_kit_calls() -> Iterator[None]:
     """Notice any of the kit's functions running, under whatever name it was called."""
     called: list[str] = []
 
@@ -152,7 +152,7 @@ def _numbers(value: Any) -> Any:
         numbers = numbers.astype(float)
     except (TypeError, ValueError):
         raise _Fault(f"Return numbers, not {repr(value)[:60]}.") from None
-    if numbers.size > _MOST_NUMBERS:
+    if numbers.size > _MAX_NUMBERS:
         raise _Fault(f"The result has the shape {numbers.shape}, which is far too large.")
     return numbers.tolist()
 

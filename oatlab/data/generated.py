@@ -6,7 +6,7 @@ import numpy as np
 
 from oatlab.data.sets import ImageSet, Shape
 
-_MOST_BYTES = 2**27
+_MAX_BYTES = 2**27
 
 
 def noise(shape: Shape, count: int = 10_000) -> ImageSet:
@@ -29,4 +29,4 @@ def _random_bytes(shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _capped_count(count: int, shape: Shape) -> int:
-    return max(1, min(count, _MOST_BYTES // math.prod(shape)))
+    return max(1, min(count, _MAX_BYTES // math.prod(shape)))

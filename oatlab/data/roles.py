@@ -13,8 +13,8 @@ from oatlab.data.sets import Dataset, ImageSet, content_key, without_labels
 from oatlab.messages import UserError, announce_once, join_names, warn
 
 _TEST_FRACTION = 0.2
-_MOST_BYTES = 2**30  # of a larger set, evenly spaced images are examined
-_counted: dict[tuple[str, ...], tuple[int, int, int]] = {}
+_MAX_BYTES = 2**30  # of a larger set, evenly spaced images are examined
+_copy_counts: dict[tuple[str, ...], tuple[int, int, int]] = {}
 
 
 def as_target(dataset: Dataset) -> Dataset:
@@ -105,15 +105,15 @@ def _rows_to_keep(ood: Dataset, target: Dataset, title: str) -> torch.Tensor | N
 def _count_copies(images: ImageSet, target: Dataset) -> tuple[int, int, int]:
     """(copies of training images, copies of test images, images examined). Remembered."""
     key = tuple(content_key(part) if part else "" for part in (images, target.train, target.test))
-    if key not in _counted:
-        sample = images.images[:: math.ceil(images.images.numel() / _MOST_BYTES)]
+    if key not in _copy_counts:
+        sample = images.images[:: math.ceil(images.images.numel() / _MAX_BYTES)]
         hashes = _hashes(sample)
         train, test = (
             int(np.isin(hashes, _hashes(part.images)).sum()) if part else 0
             for part in (target.train, target.test)
         )
-        _counted[key] = train, test, len(sample)
-    return _counted[key]
+        _copy_counts[key] = train, test, len(sample)
+    return _copy_counts[key]
 
 
 def _hashes(images: torch.Tensor) -> list[int]:

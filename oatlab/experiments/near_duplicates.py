@@ -16,7 +16,7 @@ from oatlab.data.fitting import resize
 from oatlab.data.sets import chunks
 
 THRESHOLD = 0.85  # the correlation of fine detail from which two images are called copies
-_NOMINEES = 6
+_CANDIDATES = 6
 _SIDE = 32
 _SHIFT = 4  # pixels, at that side
 _SCORES = 2**23  # thumbnail comparisons held at once
@@ -29,7 +29,7 @@ class Copies:
         batches = [s.images[part] for s in references for part in chunks(len(s), s.shape)]
         self._grey = torch.cat([_grey(batch) for batch in batches]).to(device)
         self._thumbnails = torch.cat([_thumbnail(part) for part in self._grey.split(4096)])
-        self._palettes = torch.cat([_palette(batch) for batch in batches]).to(device)
+        self._histograms = torch.cat([_histogram(batch) for batch in batches]).to(device)
         # A flat image has no detail to correlate, so exact copies are also looked up by hash.
         hashes = (digest for batch in batches for digest in _hashes(batch))
         self._exact = {digest: row for row, digest in enumerate(hashes)}
@@ -38,22 +38,23 @@ class Copies:
         """For each uint8 image, the row of the reference that it copies, or -1."""
         step = max(1, _SCORES // len(self._grey))
         matches = [self._closest(part) for part in images.split(step)]
-        likeness, row = (torch.cat(column).cpu() for column in zip(*matches, strict=True))
+        similarity, row = (torch.cat(column).cpu() for column in zip(*matches, strict=True))
         exact = torch.tensor([self._exact.get(digest, -1) for digest in _hashes(images)])
-        return torch.where(exact >= 0, exact, torch.where(likeness >= THRESHOLD, row, -1))
+        return torch.where(exact >= 0, exact, torch.where(similarity >= THRESHOLD, row, -1))
 
     def _closest(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        grey, count = _grey(images).to(self._grey.device), min(_NOMINEES, len(self._grey))
+        grey, count = _grey(images).to(self._grey.device), min(_CANDIDATES, len(self._grey))
         both = torch.cat([grey, grey.flip(3)])
         by_layout = (_thumbnail(both) @ self._thumbnails.T).topk(count).indices
-        by_colour = (_palette(images).to(grey.device) @ self._palettes.T).topk(count).indices
-        nominees = torch.cat([by_layout, by_colour.repeat(2, 1)], dim=1)
-        theirs = _detail(self._grey[nominees.flatten()]).view(*nominees.shape, _SIDE, _SIDE)
-        likeness = _best_correlation(_detail(both), theirs)
+        by_colour = (_histogram(images).to(grey.device) @ self._histograms.T).topk(count).indices
+        candidates = torch.cat([by_layout, by_colour.repeat(2, 1)], dim=1)
+        theirs = _detail(self._grey[candidates.flatten()]).view(*candidates.shape, _SIDE, _SIDE)
+        similarity = _best_correlation(_detail(both), theirs)
         # Put each image's row beside that of its mirror image.
-        likeness, nominees = (torch.cat(table.chunk(2), dim=1) for table in (likeness, nominees))
-        best, place = likeness.max(1)
-        return best, nominees.gather(1, place[:, None])[:, 0]
+        similarity = torch.cat(similarity.chunk(2), dim=1)
+        candidates = torch.cat(candidates.chunk(2), dim=1)
+        best, place = similarity.max(1)
+        return best, candidates.gather(1, place[:, None])[:, 0]
 
 
 def _best_correlation(images: Tensor, others: Tensor) -> Tensor:
@@ -75,7 +76,7 @@ def _thumbnail(grey: Tensor) -> Tensor:
     return F.normalize(small - small.mean(1, keepdim=True))
 
 
-def _palette(images: Tensor) -> Tensor:
+def _histogram(images: Tensor) -> Tensor:
     """Square roots of a histogram of 5×5×5 colours, so that a dot product compares two."""
     red, green, blue = (resize(images, (3, _SIDE, _SIDE), squash=True) // 52).flatten(2).unbind(1)
     bins = (25 * red + 5 * green + blue).long()

@@ -26,7 +26,7 @@ from oatlab.training.splits import split
 
 SCORED = 512  # images of each set
 ATTACK = Attack(8 / 255, steps=2, step_size=8 / 255)  # the one that the baseline trains with
-_AT_A_TIME = 64
+_BATCH_SIZE = 64
 SCORE_NAMES = {"pgd": "alignment", "standard": "coverage"}
 CHOOSE_ON, REPORT_ON = "cifar10", "imagenette"  # the targets of the record "scores"
 
@@ -35,8 +35,8 @@ def gradient(model: nn.Module, images: ImageSet, classes: int) -> Tensor:
     """The direction of ∇θ of the adversarial loss. Images with no labels get the uniform one."""
     theta, starts = list(model.parameters()), seeds.generator("judge")
     total = theta[0].new_zeros(sum(weight.numel() for weight in theta))
-    for first in range(0, len(images), _AT_A_TIME):
-        part = images[first : first + _AT_A_TIME]
+    for first in range(0, len(images), _BATCH_SIZE):
+        part = images[first : first + _BATCH_SIZE]
         x = part.images.to(*tuning.placement(model)) / 255
         labels = x.new_full((len(x), classes), 1 / classes) if part.labels is None else part.labels
         labels = labels.to(x.device)

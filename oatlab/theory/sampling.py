@@ -8,8 +8,8 @@ from oatlab.messages import UserError
 from oatlab.theory import checks
 from oatlab.theory.gaussian import Array
 
-_NUMBERS_A_CHUNK = 250_000
-_MOST_FEATURES = 5_000_001  # a sample cannot be split, and a few copies of one must fit in memory
+_CHUNK_SIZE = 250_000
+_MAX_FEATURES = 5_000_001  # a sample cannot be split, and a few copies of one must fit in memory
 
 
 def estimate(
@@ -18,13 +18,13 @@ def estimate(
     """The mean and standard error of each quantity; `draw(rng, size)` gives `size` of each."""
     n = checks.whole("n (the number of samples)", n, 2)
     seed = checks.whole("seed", seed, 0, 2**64)
-    if features > _MOST_FEATURES:
+    if features > _MAX_FEATURES:
         raise UserError(
-            f"A simulation draws every feature, so d can be {_MOST_FEATURES - 1:,} at most. "
+            f"A simulation draws every feature, so d can be {_MAX_FEATURES - 1:,} at most. "
             "Lower d, or use .exact(), which takes any d."
         )
     rng = np.random.default_rng(seed)
-    chunk = max(1, _NUMBERS_A_CHUNK // features)
+    chunk = max(1, _CHUNK_SIZE // features)
     mean = squares = np.zeros(1)
     for done in range(0, n, chunk):
         size = min(chunk, n - done)

@@ -17,7 +17,7 @@ TOLERANCE = 0.05
 _ROUNDING = 1e-9  # a difference this small is the quadrature's, not the theorem's
 
 
-class Comparison(NamedTuple):
+class Claim(NamedTuple):
     quantity: str
     paper: float
     exact: float
@@ -27,7 +27,7 @@ class Comparison(NamedTuple):
 @dataclass(frozen=True)
 class Verdict:
     theorem: int
-    claims: tuple[Comparison, ...]
+    claims: tuple[Claim, ...]
     error: float  # the largest of the claims' errors
     tolerance: float
     holds: bool  # error <= tolerance
@@ -111,7 +111,7 @@ def _adversarial_claims(
     return names[part], np.array(paper[part]), np.array(exact[part])
 
 
-def _claims(theorem: int, model: AdversarialModel | StandardModel) -> tuple[Comparison, ...]:
+def _claims(theorem: int, model: AdversarialModel | StandardModel) -> tuple[Claim, ...]:
     if isinstance(model, AdversarialModel):
         names, paper, exact = _adversarial_claims(theorem, model, model.eta, model.lam)
     elif theorem == 4:
@@ -124,7 +124,7 @@ def _claims(theorem: int, model: AdversarialModel | StandardModel) -> tuple[Comp
         names, paper = ["∂L/∂w2", "∂L/∂w2 at w2 = 0"], np.array([model.paper().grad_undesirable, 0])
         exact = np.array([at.exact().grad_undesirable for at in (model, model.replace(w2=0))])
     errors = _errors(paper, exact)
-    return tuple(map(Comparison, names, paper.tolist(), exact.tolist(), errors.tolist()))
+    return tuple(map(Claim, names, paper.tolist(), exact.tolist(), errors.tolist()))
 
 
 def _error(theorem: int, model: AdversarialModel | StandardModel) -> float:

@@ -119,15 +119,15 @@ def _resolve_conflict(edit: Edit, work: Work, known: Fields) -> list[Edit]:
     history = [each for each in work.edits if (each.part, each.field) == (edit.part, field)]
     if not history:
         return [edit]
-    rival = history[-1]
-    if rival.value == known.get(field):  # The file was made from this value.
-        return [edit._replace(time=max(edit.time, rival.time))]
-    is_newer = edit.time >= rival.time
-    if edit.field == field and rival.value not in ("", edit.value):
+    stored = history[-1]
+    if stored.value == known.get(field):  # The file was made from this value.
+        return [edit._replace(time=max(edit.time, stored.time))]
+    is_newer = edit.time >= stored.time
+    if edit.field == field and stored.value not in ("", edit.value):
         warn(
             f"Conflict for {work.student.id} on {edit.part}: {edit.source.partition('|')[0]} has "
-            f"the {field} {edit.value!r}, and the store had {rival.value!r}. The newer counts: "
-            f"{(edit if is_newer else rival).value!r}."
+            f"the {field} {edit.value!r}, and the store had {stored.value!r}. The newer counts: "
+            f"{(edit if is_newer else stored).value!r}."
         )
     return [edit] if is_newer else []
 
@@ -151,12 +151,12 @@ def write(store: Store, works: list[Work], scheme: Scheme) -> None:
                 rows.append(typed | row | about | {"answer": answer})
     log = [edit for edits in store.edits().values() for edit in edits]
     counted = {(target, p.id) for work in works for target in work.targets for p in scheme.parts}
-    strays: dict[tuple[str, str], Fields] = {}
+    unmatched: dict[tuple[str, str], Fields] = {}
     for edit in log:
         if (edit.target, edit.part) not in counted:
-            strays.setdefault((edit.target, edit.part), {})[edit.field] = edit.value
+            unmatched.setdefault((edit.target, edit.part), {})[edit.field] = edit.value
     shown = []
-    for (target, question), typed in strays.items():
+    for (target, question), typed in unmatched.items():
         if _is_filled(typed):
             student = target.removeprefix("student ")
             rows.append(typed | {"question": question, "student": student, "note": "Not counted."})

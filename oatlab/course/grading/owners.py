@@ -22,7 +22,7 @@ _BRIGHTSPACE = re.compile(
 )
 _BLACKBOARD = re.compile(r"(?P<who>.+?_.+?)_attempt_(?P<time>\d{4}(?:-\d\d){5}).*")
 _RECEIPT = re.compile(r"Name: *(?P<name>.*) \((?P<id>[^()]+)\)\s*$", re.MULTILINE)
-_MOST_OF_ONE_STUDENT = 4  # notebooks in a folder; with more, it is taken for a class
+_MAX_PER_STUDENT = 4  # notebooks in a folder; with more, it is taken for a class
 # Words that people add to a file's name, and that name nobody.
 _FILLER = re.compile(
     r"assignments?|homework|hw|submissions?|copy|of|final|draft|new|old|fixed|backup|untitled"
@@ -143,7 +143,7 @@ def _by_path(
             # When in doubt, split: a row too many is seen, and a row too few is not.
             if (
                 len(people) > 1
-                or notebooks > (1 if notebooks == everyones else _MOST_OF_ONE_STUDENT)
+                or notebooks > (1 if notebooks == everyones else _MAX_PER_STUDENT)
                 or any(map(is_enrolled, people))
                 or (people and not names_someone(name))
             ):

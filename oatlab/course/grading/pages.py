@@ -22,7 +22,7 @@ from oatlab.course.submissions import Answer
 from oatlab.files import write_text
 
 _TEMPLATES = Path(__file__).parent / "templates"
-_LONGEST = 30_000  # characters of an answer
+_MAX_LENGTH = 30_000  # characters of an answer
 # These are among the answer's figures, which are shown below its text.
 _EMBEDDED = re.compile(
     r"!\[[^\]\n]{0,200}\]\((?:attachment:|data:image/(?:png|jpeg|gif))[^()]*\)"
@@ -107,8 +107,8 @@ def _templates(store: Store) -> jinja2.Environment:
 
 def _answer(answer: Answer) -> Markup:
     text = _EMBEDDED.sub("", answer.text)
-    shown = to_html(text[:_LONGEST])
-    if len(text) > _LONGEST:
+    shown = to_html(text[:_MAX_LENGTH])
+    if len(text) > _MAX_LENGTH:
         shown += Markup('<p class="notice">The rest of this answer is only in the notebook.</p>')
     pictures = [_picture(figure.data, figure.mime) for figure in answer.figures]
     return shown + Markup().join(pictures)

@@ -90,16 +90,16 @@ def pool_results(works: list[Work]) -> Pool | None:
     pairs: dict[str, PairResult] = {}
     for work, pair in found:
         # A copy would count twice, and make the interval too narrow.
-        twins = [
+        copies = [
             other.student.id
             for other, theirs in found
             if other is not work and (theirs.seed == pair.seed or theirs.accuracy == pair.accuracy)
         ]
-        if twins:
-            work.notes.append(f"Same seed or accuracies as {', '.join(twins[:3])}; pooled once.")
+        if copies:
+            work.notes.append(f"Same seed or accuracies as {', '.join(copies[:3])}; pooled once.")
         if pair.scale != SCALE:
             work.notices.append(f"Not pooled: the pair was not trained at {SCALE} scale.")
-        elif not pairs.keys() & twins:
+        elif not pairs.keys() & copies:
             pairs[work.student.id] = pair
     for work in silent if pairs else []:
         work.notices.append("Not pooled: the notebook was saved without its 'oatlab-result' line.")

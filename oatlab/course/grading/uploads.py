@@ -17,7 +17,7 @@ _RECEIPT = re.compile(r"(submission_metadata\.yml|_attempt_[\d-]+\.txt)$")
 _CELL = re.compile(r'\{\s*"(?:attachments|cell_type|execution_count|id|metadata|source)"\s*:')
 _SURROGATE = re.compile("[\ud800-\udfff]")  # JSON admits half a character, and UTF-8 does not
 _KIT = re.compile(r"^KIT = ['\"][\w+/=]{1000,}['\"]$", re.MULTILINE)  # most of a handout's size
-_MOST_TRIES = 5000
+_MAX_TRIES = 5000
 
 
 class Upload(NamedTuple):
@@ -82,12 +82,12 @@ def read_cells(upload: Upload) -> tuple[list[Any], str]:
         return [], f"could not be read ({upload.fault})" if upload.fault else "is not a notebook"
     text = upload.data.decode(json.detect_encoding(upload.data), "replace")
     try:
-        cells = json.loads(text, strict=False, object_hook=_mended)["cells"]
+        cells = json.loads(text, strict=False, object_hook=_clean_source)["cells"]
         if isinstance(cells, list) and cells:
             return cells, ""
     except (ValueError, TypeError, KeyError, RecursionError):
         pass
-    if cells := _whole_cells(text):
+    if cells := _recover_cells(text):
         return cells, f"is damaged or cut short, so only its {len(cells)} whole cells were marked"
     if not text.strip():
         return [], "is empty"
@@ -95,9 +95,9 @@ def read_cells(upload: Upload) -> tuple[list[Any], str]:
     return [], f"is {kind}, not a notebook" if kind else "is not a notebook with cells in it"
 
 
-def _whole_cells(text: str) -> list[Any]:
-    decoder, cells, position = json.JSONDecoder(strict=False, object_hook=_mended), [], 0
-    for _ in range(_MOST_TRIES):
+def _recover_cells(text: str) -> list[Any]:
+    decoder, cells, position = json.JSONDecoder(strict=False, object_hook=_clean_source), [], 0
+    for _ in range(_MAX_TRIES):
         if not (start := _CELL.search(text, position)):
             break
         position = start.end()
@@ -111,7 +111,7 @@ def _whole_cells(text: str) -> list[Any]:
     return cells
 
 
-def _mended(fields: dict[str, Any]) -> dict[str, Any]:
+def _clean_source(fields: dict[str, Any]) -> dict[str, Any]:
     if isinstance(source := fields.get("source"), str | list):
         lines = [source] if isinstance(source, str) else source
         text = "".join(line for line in lines if isinstance(line, str))

@@ -21,8 +21,8 @@ import psutil
 from oatlab.course.attempts import Attempt, Job, describe, run_job
 
 _POLL = 0.05  # seconds
-_PATIENCE = 10  # times the limit, for a child that neither computes nor sleeps
-_LARGEST_FILE = 100 * 10**6
+_STALL_FACTOR = 10  # times the limit, for a child that neither computes nor sleeps
+_MAX_FILE_BYTES = 100 * 10**6
 # A fork inherits the imports, but only on Linux is it safe after torch's.
 _PROCESSES: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
 
@@ -69,7 +69,7 @@ def _supervise(jobs: list[Any], home: str, limits: Limits, grader: psutil.Proces
                 last = now
                 if not grader.is_running() or grader.status() == psutil.STATUS_ZOMBIE:
                     return
-                if child.exitcode in (-9, -15) or stalled > _PATIENCE * limits.seconds:
+                if child.exitcode in (-9, -15) or stalled > _STALL_FACTOR * limits.seconds:
                     return  # SIGKILL and SIGTERM come from outside, as when memory runs out.
                 computed = sum(cpu_seconds.values()) - before
                 fault = _fault(child.exitcode, memory, max(computed, asleep), limits)
@@ -120,7 +120,7 @@ def _run(jobs: list[Any], home: str, limits: Limits, sender: Any) -> None:
         # So that an endless loop neither fills the disk nor outlives a worker that was killed.
         for kind, most in (
             (resource.RLIMIT_CPU, int(limits.seconds * len(jobs)) + 10),
-            (resource.RLIMIT_FSIZE, _LARGEST_FILE),
+            (resource.RLIMIT_FSIZE, _MAX_FILE_BYTES),
             (resource.RLIMIT_CORE, 0),
         ):
             with contextlib.suppress(ValueError):  # The system's own limit is lower.

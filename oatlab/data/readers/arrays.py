@@ -29,7 +29,7 @@ _LABELS = re.compile(
 )
 # For each way of storing images, where N, C, H and W are. MATLAB puts N last.
 _ORDERS = {"N×C×H×W": (0, 1, 2, 3), "N×H×W×C": (0, 3, 1, 2), "H×W×C×N": (3, 2, 0, 1)}
-_SLACK = 1e-3  # resizing and rounding leave floats a little outside their range
+_TOLERANCE = 1e-3  # resizing and rounding leave floats a little outside their range
 
 
 def recognises(name: str, head: bytes) -> bool:
@@ -140,8 +140,8 @@ def white_level(parts: Iterable[np.ndarray]) -> float:
             if not math.isfinite(least + most):
                 raise UserError("Some pixels are NaN or infinite. Mend or remove those images.")
             low, high = min(low, least), max(high, most)
-    if low >= -_SLACK:
-        if high <= 1 + _SLACK:
+    if low >= -_TOLERANCE:
+        if high <= 1 + _TOLERANCE:
             return 1
         # Floats that end between 1 and 16 were more likely scaled than photographed at night.
         if high <= 255.5 and (whole or high >= 16):
