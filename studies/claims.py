@@ -18,7 +18,7 @@ ATTACKS = {"aa": "AutoAttack"}
 Term = tuple[int, str, str]  # a sign, a row and a metric
 
 
-class Claim(NamedTuple):
+class PaperClaim(NamedTuple):
     """The paper says that the sum of `terms` is above 0."""
 
     text: str
@@ -54,14 +54,14 @@ class Claim(NamedTuple):
 
 def beats(
     text: str, table: str, group: str, ours: str, theirs: str, *metrics: str
-) -> Iterator[Claim]:
+) -> Iterator[PaperClaim]:
     for metric in metrics or ("clean",):
         terms = (1, f"{group}/{ours}", metric), (-1, f"{group}/{theirs}", metric)
         named = f"{text}, {ATTACKS.get(metric, metric.upper())}" if metrics else text
-        yield Claim(named, table, terms)
+        yield PaperClaim(named, table, terms)
 
 
-def with_an_attacker() -> Iterator[Claim]:
+def with_an_attacker() -> Iterator[PaperClaim]:
     three, names = ("pgd100", "cw100", "aa"), {"cifar10": "CIFAR-10", "cifar100": "CIFAR-100"}
     for group, name in (names | {"imagenette64": "Imagenette"}).items():
         yield from beats(
@@ -72,7 +72,7 @@ def with_an_attacker() -> Iterator[Claim]:
             f"OAT helps TRADES on {name}", "table1", group, "oat-trades", "trades", *three[1:]
         )
     yield from beats("OAT beats CutMix", "table1", "cifar10", "oat-pgd", "pgd+cutmix", *three)
-    yield Claim("The gain is larger under PGD than under CW", "table1", (
+    yield PaperClaim("The gain is larger under PGD than under CW", "table1", (
         (1, "cifar10/oat-pgd", "pgd100"), (-1, "cifar10/pgd", "pgd100"),
         (-1, "cifar10/oat-pgd", "cw100"), (1, "cifar10/pgd", "cw100"),
     ))  # fmt: skip
@@ -98,12 +98,12 @@ def with_an_attacker() -> Iterator[Claim]:
     yield from beats("OAT adds to RST", "figure1", "b", "oat-rst", "rst", "pg-madry", "aa")
 
 
-def with_no_attacker() -> Iterator[Claim]:
+def with_no_attacker() -> Iterator[PaperClaim]:
     for group, name in {"cifar10": "CIFAR-10", "cifar100": "CIFAR-100"}.items():
         for size, amount in {"n2500": "few", "full": "all"}.items():
             text = f"OAT helps on {amount} {name} images"
             yield from beats(text, "table3", f"{group}/{size}", "oat-80m-ti", "standard")
-    yield Claim("The gain is larger with few images", "table3", (
+    yield PaperClaim("The gain is larger with few images", "table3", (
         (1, "cifar10/n2500/oat-80m-ti", "clean"), (-1, "cifar10/n2500/standard", "clean"),
         (-1, "cifar10/full/oat-80m-ti", "clean"), (1, "cifar10/full/standard", "clean"),
     ))  # fmt: skip
@@ -131,7 +131,7 @@ def with_no_attacker() -> Iterator[Claim]:
         yield claim._replace(text=text, checkpoint="last")
 
 
-def claims_table(claims: Iterator[Claim]) -> str:
+def claims_table(claims: Iterator[PaperClaim]) -> str:
     header = ["The paper's claim", "Record", "Paper", "Ours, best", "Ours, last", "At class size"]
     return findings.markdown([header, *(claim.line() for claim in claims)])
 

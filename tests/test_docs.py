@@ -4,6 +4,7 @@ import re
 from importlib import import_module
 from inspect import ismodule
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 from released import listing
@@ -51,6 +52,20 @@ def test_the_worked_example_of_a_new_method_runs(capsys):
     code = re.search(r"```python\n(.*?)```", page, re.S)[1]
     exec(code.replace("steps=300", "steps=3, val_size=0").replace("seeds=3", "seeds=1"), {})
     assert re.search(r"pairing \+ OAT .*\d+\.\d", capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("suffix", [".digits", ".txt"])  # the second could be a table of labels
+def test_the_worked_example_of_a_new_format_reads_the_named_file(tmp_path, monkeypatch, suffix):
+    page = (ROOT / "docs/data.md").read_text(encoding="utf-8").partition("### Adding a format")[2]
+    reader = ModuleType("digits")
+    exec(re.search(r"```python\n(.*?)```", page, re.S)[1].replace(".digits", suffix), vars(reader))
+    monkeypatch.setattr("oatlab.data.readers.READERS", (reader,))
+    monkeypatch.setenv("OATLAB_CACHE", str(tmp_path / "cache"))
+    for name, count in (("mine", 6), ("other", 4)):
+        lines = [f"{'200 ' * 64}{row % 2}\n" for row in range(count)]
+        (tmp_path / f"{name}{suffix}").write_text("".join(lines), encoding="utf-8")
+    images = oatlab.load(tmp_path / f"mine{suffix}").train
+    assert (images.labels.tolist(), images.images.unique().tolist()) == ([0, 1] * 3, [200])
 
 
 @pytest.mark.parametrize("page", PAGES)

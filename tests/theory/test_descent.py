@@ -15,7 +15,7 @@ SHORTCUT = StandardModel(w1=0, w2=0, kappa=2)  # notebook 03's
 
 
 def end(path):
-    return np.array([values[-1] for values in vars(path).values()])
+    return np.array([values[-1] for name, values in vars(path).items() if name != "weights"])
 
 
 def attacked_loss(z, t, w, lam):

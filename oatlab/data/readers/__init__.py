@@ -35,10 +35,14 @@ def read(path: Path, options: Options, draft: Draft) -> None:
 
 
 def _read(source: Source, draft: Draft) -> None:
+    recognised = {reader: source.matching(reader.recognises) for reader in READERS}
+    for reader, names in recognised.items():
+        if source.options.table in names:  # The user named this file, and it holds the images.
+            return reader.read(source, [source.options.table], draft)
     if len(source.images) > _PREVIEWS:
         return image_files.read(source, draft)
-    for reader in READERS:
-        if names := source.matching(reader.recognises):
+    for reader, names in recognised.items():
+        if names:
             return reader.read(source, names, draft)
     archives = source.matching(
         lambda name, head: is_archive(head) and not name.lower().endswith(image_files.SPREADSHEETS)
