@@ -1,6 +1,7 @@
 """Making a data set fit for its part in a run: the target, or the OOD set."""
 
 import math
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -91,9 +92,12 @@ def _rows_to_keep(ood: Dataset, target: Dataset, title: str) -> torch.Tensor | N
             "them. It is used as it is, so its uniform labels contradict the target's."
         )
         return None
+    # A WordNet id tells the reader nothing, so it is named by what it looks like.
+    names = {name for name in dropped if not re.fullmatch(r"n\d{8}", name)}
+    names |= {f"kinds of {it}" for it in target.classes if lookalikes(list(dropped - names), [it])}
     message = (
         f"{title}: left out {int((~keep).sum()):,} images of classes that look like the target's "
-        f"({join_names(sorted(dropped), 9)})."
+        f"({join_names(sorted(names or dropped), 9)})."
     )
     if shared:
         warn(f"{message} It overlaps the target in {join_names(shared)}.")

@@ -69,7 +69,7 @@ def take(path: Path, store: Store, works: list[Work], scheme: Scheme) -> int:
                 raise UserError("This class has no such student or question. Correct the row.")
             work = work or Work(Student(row["student"]), [], edits=log[student])
             part = part or Part(row["question"], "written", 1e9, "", "")
-            written, given = _history(row, work, part, source)
+            written, given = _history(row, work, part, source, then)
             changes = _changes(row, work, part, written, given)
             if changes and seen.setdefault((work.targets[0], part.id), changes) != changes:
                 raise UserError(f"{row['student']} has two rows for {part.id}. Delete one.")
@@ -106,9 +106,12 @@ def _changes(row: Fields, work: Work, part: Part, written: Fields, given: Fields
     return changes
 
 
-def _history(row: Fields, work: Work, part: Part, source: str) -> tuple[Fields, Fields]:
+def _history(
+    row: Fields, work: Work, part: Part, source: str, shown: str | None
+) -> tuple[Fields, Fields]:
     """The fields as the row was written, and those that its file has given since."""
     own = [edit for edit in work.edits if edit.part == part.id]
+    own.sort(key=lambda edit: edit.target == shown)  # The file that counted then overrides others.
     written = {e.field: e.value for e in own if (e.id or 0) <= int(row["last edit"] or 0)}
     return written, {edit.field: edit.value for edit in own if edit.source == source}
 
