@@ -3,7 +3,6 @@
 import copy
 import dataclasses
 import enum
-import itertools
 import random
 import re
 from pathlib import Path
@@ -108,16 +107,15 @@ def test_oat_loss_names_a_mistake(spoil, message):
 
 
 def test_the_loop_in_the_docs_learns():
-    page = (Path(__file__).parents[2] / "docs/training.md").read_text(encoding="utf-8")
-    code = re.search(r"## Your own loop\s+```python\n(.*?)```", page, re.S)[1]
+    page = (Path(__file__).parents[2] / "README.md").read_text(encoding="utf-8")
+    code = re.search(r"in your own loop.*?```python\n(.*?)```", page, re.S)[1]
     data, model = tiny.images(32), tiny.network()
     loader = DataLoader(TensorDataset(data.images / 255, data.labels), 8)
     ood_loader = DataLoader(TensorDataset(tiny.ood(9).images / 255, torch.zeros(9)), 4)
     names = {"model": model, "loader": loader, "test_loader": loader, "ood_loader": ood_loader}
-    modules = {"itertools": itertools, "torch": torch, "oatlab": oatlab}
     arguments = data.images / 255, data.labels, None
     before = oatlab.oat_loss(model, *arguments)
-    exec(code, names | modules)
+    exec(code, names)
     assert oatlab.oat_loss(model, *arguments) < before
 
 
