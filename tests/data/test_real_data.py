@@ -12,6 +12,7 @@ import oatlab
 from data.samples import chw, folder
 from oatlab.cli.data import describe
 from oatlab.data import as_ood, catalogue
+from oatlab.messages import announce_once
 
 # Training images, test images, classes and side of the sample files.
 SAMPLES = {
@@ -42,6 +43,7 @@ def samples(real_data, shared_cache, cache, monkeypatch):
 
 @pytest.mark.parametrize("name", SAMPLES)
 def test_every_sample_has_its_counts_and_trains(name, capsys):
+    announce_once.cache_clear()  # The fixture has loaded CIFAR-10.
     dataset = oatlab.load(name)
     facts = describe(dataset)
     assert (facts["train"], facts["test"], len(facts["classes"]), facts["shape"][1]) == SAMPLES[

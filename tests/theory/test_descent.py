@@ -133,5 +133,7 @@ def test_ood_data_alone_take_w2_to_zero_unless_both_t_and_q_are_lopsided(t, p_pl
 )
 @pytest.mark.parametrize("alpha", [0, 1e6])
 def test_extreme_settings_give_finite_paths(model, alpha):
-    for values in vars(model.train(alpha, steps=20)).values():
+    path = dict(vars(model.train(alpha, steps=20)))
+    assert np.isfinite(path.pop("weights")).all()
+    for values in path.values():
         assert values.shape == (21,) and np.isfinite(values).all()
