@@ -1,6 +1,7 @@
 """Choosing OOD images: removing the shared feature, a score for a set, and its rank correlation."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -47,18 +48,23 @@ coverage = Exercise(
         "Find a neighbour for each target image, not each OOD one.": partial(
             _coverage, mistake="axis"
         ),
-        "Higher must be better: return less the distance.": partial(_coverage, mistake="sign"),
+        "Higher must be better: return minus the distance.": partial(_coverage, mistake="sign"),
     },
 )
+
+
+def _pearson(first: Any, second: Any) -> float:
+    return float(np.asarray(np.corrcoef(first, second))[0, 1])
+
 
 spearman = Exercise(
     lambda scores, gains: float(stats.spearmanr(scores, gains).statistic),
     lambda answer: [answer([0.3, -2.0, 0.1, 5.0, 0.2], [4.0, 1.0, 9.0, 7.0, 2.0])],
     "Replace each value by its place in the sorted list, and correlate those.",
     {
-        "Correlate the ranks, not the values.": lambda *both: np.corrcoef(both)[0, 1],
-        "One argsort gives the order. A second gives the ranks.": lambda *both: np.corrcoef(
-            np.argsort(both)
-        )[0, 1],
+        "Correlate the ranks, not the values.": _pearson,
+        "One argsort gives the order. A second gives the ranks.": lambda *both: _pearson(
+            *np.argsort(both)
+        ),
     },
 )

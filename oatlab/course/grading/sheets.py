@@ -54,8 +54,9 @@ def write(
 ) -> None:
     """Write numbers as numbers, and text so that no spreadsheet runs it as a formula."""
     text = io.StringIO()
-    quoting = csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL
-    writer = csv.writer(text, delimiter=separator, quoting=quoting)
+    writer = csv.writer(
+        text, delimiter=separator, quoting=csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL
+    )
     for row in rows:
         writer.writerow(map(_written, row))
     content = text.getvalue()
