@@ -21,6 +21,11 @@ def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
 
 
+def pytest_make_parametrize_id(val, argname):
+    """An archive's bytes hold the time, and every worker must collect the same names."""
+    return argname if isinstance(val, bytes) else None
+
+
 def pytest_itemcollected(item):
     """Tests in one group run on one worker, one after another, and share their fixtures."""
     if area(item) == "browser":  # A page, a server and a kernel are load enough for one machine.
