@@ -3,9 +3,10 @@
 import contextlib
 import functools
 import re
+import sys
 import warnings
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, TextIO
 
 
 class UserError(ValueError):
@@ -35,8 +36,13 @@ def progress(
     """A bar that shows only for jobs of over two seconds, and leaves nothing behind."""
     from tqdm import tqdm  # slow to import
 
-    options = {"unit": " images", "mininterval": 0.5, **options}
+    options = {"unit": " images", "mininterval": 0.5, "file": bar_stream(), **options}
     return tqdm(items, desc=title, total=total, delay=2, leave=False, **options)
+
+
+def bar_stream() -> TextIO:
+    """Where a progress bar goes. A notebook would show standard error in red."""
+    return sys.stdout if type(sys.stdout).__module__.startswith("ipykernel") else sys.stderr
 
 
 def join_names(names: Iterable[str], limit: int = 5, separator: str = ", ") -> str:

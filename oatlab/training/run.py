@@ -16,7 +16,7 @@ from oatlab import seeds, tuning
 from oatlab.attacks import as_attack, check_count
 from oatlab.data import Dataset, ImageSet, as_target
 from oatlab.evaluation.batches import predict
-from oatlab.messages import UserError, announce, memory_advice
+from oatlab.messages import UserError, announce, bar_stream, memory_advice
 from oatlab.models.weights import snapshot
 from oatlab.objectives import Objective
 from oatlab.training import devices, distributed, inputs, interrupts
@@ -183,8 +183,9 @@ class Run:
         """Train to the end, or to step `until`. After an interrupt, calling it again goes on."""
         last = min((n for n in (until, self.config.steps) if n is not None), default=None)
         quiet = not progress or distributed.rank() > 0 or self.steps_done == last
+        look: dict[str, Any] = {"unit": "step", "disable": quiet, "file": bar_stream()}
         try:
-            with tqdm(total=last, initial=self.steps_done, unit="step", disable=quiet) as bar:
+            with tqdm(total=last, initial=self.steps_done, **look) as bar:
                 while last is None or self.steps_done < last:
                     self.advance()
                     bar.update()

@@ -79,7 +79,13 @@ def test_it_is_committed_with_its_figures_and_nothing_of_one_machine(path):
     assert pictures(notebook) > 0
     assert path.stat().st_size < 1.5e6
     text = path.read_text(encoding="utf-8")
-    for unwanted in ("widget-view", '"output_type": "error"', f"{ROOT}/", sys.prefix + "/lib"):
+    for unwanted in (
+        "widget-view",
+        '"stderr"',
+        '"output_type": "error"',
+        f"{ROOT}/",
+        sys.prefix + "/lib",
+    ):
         assert unwanted not in text
     assert "](../" not in text  # A handout, or a copy by `oatlab lab`, has no folder above it.
     for linked in re.findall(r"\]\((\w+\.ipynb)\)", text):
