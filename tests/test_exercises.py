@@ -46,7 +46,7 @@ def test_only_the_solution_passes(number, cells, name, check):
     assert exercise.feedback(solution) == ""
     assert exercise(solution) is solution
     assert exercise.mistakes
-    for hint, wrong in exercise.mistakes.items():
+    for hint, wrong in exercise.wrong_answers().items():
         assert hint in exercise.feedback(wrong)
 
 

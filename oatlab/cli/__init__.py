@@ -8,13 +8,14 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
+from pathlib import Path
 from typing import Any, NoReturn
 
 from oatlab import __version__
 from oatlab.messages import UserError
 
-# A command's module has `add_arguments(parser)` and `run(args)`. Only the chosen one is imported,
-# so that `--help` is quick and `oatlab doctor` works when torch does not.
+# A command's module has `add_NAME_arguments(parser)` and `run_NAME(args)`. Only the chosen one is
+# imported, so that `--help` is quick and `oatlab doctor` works when torch does not.
 COMMANDS = {
     "lab": "copy the notebooks to a folder and open JupyterLab",
     "train": "train one model, or resume its run",
@@ -30,9 +31,14 @@ COMMANDS = {
     "gradescope": "write an assignment's autograder for Gradescope",
     "doctor": "try the install, the device and the data",
 }
+GRADING = ("grade", "mark", "export", "gradescope")  # These share a module.
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.register("type", Path, lambda text: Path(text).expanduser())
+
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message}. See `{self.prog} --help`.")
 
@@ -61,8 +67,9 @@ def _dispatch(argv: list[str]) -> int:
     for name, summary in COMMANDS.items():
         subparser = commands.add_parser(name, help=summary, description=summary)
         if argv[:1] == [name]:
-            command = import_module(f"oatlab.cli.{name}")
-            command.add_arguments(subparser)
+            module = import_module(f"oatlab.cli.{'grading' if name in GRADING else name}")
+            getattr(module, f"add_{name}_arguments")(subparser)
+            run = getattr(module, f"run_{name}")
     # `oatlab lab` hands the flags that it does not know to JupyterLab.
     args, extra = parser.parse_known_args(argv)
     if extra and args.command != "lab":
@@ -72,11 +79,11 @@ def _dispatch(argv: list[str]) -> int:
         return 0
     args.extra = extra
     if not getattr(args, "json", False):
-        result = command.run(args)
+        result = run(args)
         return result if isinstance(result, int) else 0
     # With --json, standard output holds the command's result and nothing else.
     with contextlib.redirect_stdout(sys.stderr):
-        result = command.run(args)
+        result = run(args)
     print(json.dumps(result, indent=2))
     return 0
 

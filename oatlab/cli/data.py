@@ -16,7 +16,7 @@ from oatlab.messages import join_names
 _MAX_BYTES = 2**30  # of a larger set, evenly spaced images are averaged
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_data_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
     listing = actions.add_parser("list", help="what is here, with its size, credit and terms")
     describing = actions.add_parser("describe", help="load a set, and count what is in it")
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(args: argparse.Namespace) -> Any:
+def run_data(args: argparse.Namespace) -> Any:
     if args.action == "download":
         from oatlab.data.downloading import download_all
 

@@ -31,8 +31,8 @@ PACKAGE_CHECKS = {
         "import numpy, scipy.integrate; print(numpy.__version__, 'and', scipy.__version__)",
     ),
     "PyTorch": (
-        "torch torchvision",
-        "import torch; torch.ones(1).numpy(); import torchvision;"
+        "torch torchvision timm",
+        "import torch; torch.ones(1).numpy(); import torchvision, timm;"
         "print(f'{torch.__version__}, torchvision {torchvision.__version__}')",
     ),
     "Data readers": (
@@ -42,8 +42,8 @@ PACKAGE_CHECKS = {
         "print(f'Pillow {PIL.__version__}, pyarrow {pyarrow.__version__}')",
     ),
     "Figures": (
-        "matplotlib seaborn",
-        "import matplotlib.backends.backend_agg, seaborn;"
+        "matplotlib seaborn tabulate",
+        "import matplotlib.backends.backend_agg, seaborn, tabulate;"
         "print(f'matplotlib {matplotlib.__version__}, seaborn {seaborn.__version__}')",
     ),
     "Notebooks": (
@@ -86,13 +86,13 @@ class Finding(NamedTuple):
     cure: str = ""
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_doctor_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Uses no network. The exit status is 1 if something must be mended."
     about = "instead, train on the GPU, compare it with the CPU, and project each recipe's time"
     parser.add_argument("--gpu", action="store_true", help=about)
 
 
-def run(args: argparse.Namespace) -> int:
+def run_doctor(args: argparse.Namespace) -> int:
     failures = 0
     for finding in examine_gpu() if args.gpu else examine():
         print(f"{finding.state:<5}{finding.subject}: {finding.detail}", flush=True)

@@ -1,6 +1,7 @@
 """`oatlab evaluate`"""
 
 import argparse
+from pathlib import Path
 from typing import Any
 
 from torch import nn
@@ -15,10 +16,8 @@ from oatlab.training.devices import choose_device
 from oatlab.training.results import reopen
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "run", type=flags.path, help="a run's folder, or a checkpoint in TRADES' format"
-    )
+def add_evaluate_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", type=Path, help="a run's folder, or a checkpoint in TRADES' format")
     parser.add_argument(
         "--attacks",
         type=flags.names,
@@ -37,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
-def run(args: argparse.Namespace) -> dict[str, Any]:
+def run_evaluate(args: argparse.Namespace) -> dict[str, Any]:
     if args.norm == "l2" and args.eps is None:
         raise UserError("--norm l2 needs --eps, such as 0.5: the run's own is a budget for L∞.")
     device = choose_device(args.device)

@@ -3,7 +3,6 @@
 import argparse
 import dataclasses
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from oatlab.training.config import Config, kind_of
@@ -31,10 +30,6 @@ def count(text: str) -> int:
     if whole(text) < 1:
         raise argparse.ArgumentTypeError(f"must be 1 or more, not {text}")
     return int(text)
-
-
-def path(text: str) -> Path:
-    return Path(text).expanduser()
 
 
 def numbers(text: str) -> tuple[float, ...]:

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from nbformat import NotebookNode
 
-from oatlab.cli.notebook_copies import notebook_folder
+from oatlab.cli.lab import notebook_folder
 from oatlab.course import handout, masters
 from oatlab.messages import UserError, announce
 
 _SOLUTION = re.compile(r"^\s*#+ *BEGIN +SOLUTION", re.IGNORECASE | re.MULTILINE)
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_handout_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "sources",
@@ -38,10 +38,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--force", action="store_true", help="replace a file that is not an untouched handout")
 
 
-def run(args: argparse.Namespace) -> None:
+def run_handout(args: argparse.Namespace) -> None:
     repository = handout.Repository.at(args.repository) if args.repository else None
     sources = [path for name in args.sources for path in _find(name)]
-    places = _places(sources, args.out.expanduser(), "-solution" if args.solution else "")
+    places = _places(sources, args.out, "-solution" if args.solution else "")
     ready = []  # Nothing is written until all of them can be.
     for source, place in zip(sources, places, strict=True):
         origin = f"{source.stem}'s solution" if args.solution else source.stem

@@ -1,6 +1,7 @@
 """`oatlab reproduce`"""
 
 import argparse
+from pathlib import Path
 
 from oatlab.cli import flags
 from oatlab.experiments import recipe
@@ -15,7 +16,7 @@ from oatlab.views.records import of_recipe
 from oatlab.views.style import png
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_reproduce_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", help=", ".join(RECIPES))
     parser.add_argument(
         "--scale", default="class", help="quick, class (the default), colab or paper"
@@ -34,11 +35,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="swap a data set",
     )
     parser.add_argument("--test-size", type=flags.count, help="test images for every attack")
-    parser.add_argument("--out", type=flags.path, default="results", help="(default: results)")
+    parser.add_argument("--out", type=Path, default="results", help="(default: results)")
     flags.add_config_flags(parser, "settings to change in every row", defaults=False)
 
 
-def run(args: argparse.Namespace) -> None:
+def run_reproduce(args: argparse.Namespace) -> None:
     options = {"seeds": args.seeds, "use": dict(args.use), "test_size": args.test_size}
     settings = flags.config_flags(args)
     plan = recipe(args.name, args.scale, rows=args.row, **options, **settings)

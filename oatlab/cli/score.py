@@ -15,7 +15,7 @@ from oatlab.training import Config
 from oatlab.training.devices import choose_device
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_score_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--target", required=True, help="a catalogue name or a path")
     parser.add_argument(
         "--ood", required=True, nargs="+", action="extend", metavar="SET", help="the candidates"
@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_bias_flags(parser)
 
 
-def run(args: argparse.Namespace) -> dict[str, Any]:
+def run_score(args: argparse.Namespace) -> dict[str, Any]:
     choose_device(Config(seed=args.seed, device=args.device).device)  # before any download
     target = load_target(args, args.seed, args.size)
     sources = {name: load(name, args.size) for name in dict.fromkeys(args.ood)}

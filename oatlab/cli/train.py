@@ -6,8 +6,7 @@ from pathlib import Path
 from oatlab.cli import flags
 from oatlab.data import Dataset, biased, cue_groups, load
 from oatlab.evaluation import evaluate
-from oatlab.evaluation.accuracy import plan_attacks
-from oatlab.evaluation.report import table
+from oatlab.evaluation.accuracy import plan_attacks, table
 from oatlab.messages import UserError, announce
 from oatlab.training import Config, Run, distributed
 from oatlab.training.config import without_hardware
@@ -15,13 +14,11 @@ from oatlab.training.folder import folder_name
 from oatlab.training.results import record
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_train_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--target", required=True, help="a catalogue name or a path")
     parser.add_argument("--ood", help="the OOD set; without it, the baseline is trained")
     parser.add_argument("--unlabelled", help="in-distribution images to pseudo-label")
-    parser.add_argument(
-        "--out", type=flags.path, help="the run's folder (default: one under runs/)"
-    )
+    parser.add_argument("--out", type=Path, help="the run's folder (default: one under runs/)")
     parser.add_argument(
         "--attacks", type=flags.names, default=["pgd20", "cw20"], help="for the final test"
     )
@@ -49,7 +46,7 @@ def load_target(
     return biased(target, args.biased, seed=seed, **given) if args.biased else target
 
 
-def run(args: argparse.Namespace) -> None:
+def run_train(args: argparse.Namespace) -> None:
     given = flags.config_flags(args)
     config = Config(**given)
     plan_attacks(args.attacks, config.eps)  # a misspelt attack should not wait for the training

@@ -10,10 +10,9 @@ from typing import Any
 import torch
 
 from oatlab.data import planted, readers
-from oatlab.data.cache import LABELS_VERSION, cached, stamp
+from oatlab.data.cache import LABELS_VERSION, cached, data_folder, download_folder, stamp
 from oatlab.data.catalogue import CATALOGUE, find, suggestion
 from oatlab.data.fitting import MAX_SIZE, Options, fit
-from oatlab.data.folders import data_folder, download_folder
 from oatlab.data.generated import GENERATORS
 from oatlab.data.readers import torch_datasets
 from oatlab.data.readers.labels import spelling

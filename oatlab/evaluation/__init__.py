@@ -1,6 +1,5 @@
 """Clean and robust accuracy, with intervals, and warnings when a figure cannot be trusted."""
 
-from oatlab.evaluation.accuracy import evaluate
-from oatlab.evaluation.report import Report
+from oatlab.evaluation.accuracy import Report, evaluate
 
 __all__ = ["Report", "evaluate"]

@@ -1,6 +1,7 @@
-"""`evaluate`: the accuracy of a model on clean and on attacked images."""
+"""`evaluate` and its `Report`: the accuracy of a model on clean and on attacked images."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
@@ -10,9 +11,50 @@ from oatlab.attacks import check_count, check_pixel_distance
 from oatlab.data import ImageSet
 from oatlab.evaluation import autoattack, checks, loaders
 from oatlab.evaluation.batches import batches, predict, sample_rows
-from oatlab.evaluation.report import Report
 from oatlab.evaluation.threats import Threat, correct_under_attack, is_correct, parse
 from oatlab.messages import UserError, memory_advice, warn
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Report:
+    """`correct[name][i]` says whether image i stayed correct under that attack, or "worst": all."""
+
+    correct: dict[str, Tensor]
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return len(self.correct["clean"])
+
+    @property
+    def accuracy(self) -> dict[str, float]:
+        return {name: int(flags.sum()) / self.size for name, flags in self.correct.items()}
+
+    @property
+    def interval(self) -> dict[str, tuple[float, float]]:
+        """95% intervals for the choice of images. They do not cover the training seed."""
+        return {name: wilson(value, self.size) for name, value in self.accuracy.items()}
+
+    def __repr__(self) -> str:
+        return table(self.accuracy, self.size)
+
+
+def table(accuracy: dict[str, float], size: int) -> str:
+    lines = [f"Accuracy on {size:,} images (95% interval):"]
+    for name, value in accuracy.items():
+        if name == "worst" and accuracy == {"clean": value, "worst": value}:
+            break  # nothing was attacked, or nothing broken
+        low, high = wilson(value, size)
+        lines.append(f"  {name:<10}{value:7.1%}  ({low:.1%} to {high:.1%})")
+    return "\n".join(lines)
+
+
+def wilson(fraction: float, size: int) -> tuple[float, float]:
+    """Wilson's 95% score interval, which holds at 0% and 100% too."""
+    from scipy import stats  # here, because it takes half a second to import
+
+    low, high = stats.binomtest(round(fraction * size), size).proportion_ci(method="wilson")
+    return float(low), float(high)
 
 
 def evaluate(
@@ -56,7 +98,7 @@ def evaluate(
     tuning.reuse_freed_memory()
     advice = memory_advice("Test with a small batch_size (--batch-size), such as 16.")
     with advice, seeds.seeded(seed, "evaluation", device=tuning.placement(model)[0]):
-        correct = measure(model, images, plan, eps, seed, batch_size, worst_only, norm)
+        correct = measure(model, images, plan, seed, batch_size, worst_only)
         warnings = checks.head_mismatch(predict(model, sample(images, checks.PROBES)), all_labels)
         if plan and eps:
             warnings += checks.gradient_masking(model, images, correct)
@@ -71,19 +113,16 @@ def plan_attacks(
     step_size: float | None = None,
     restarts: int = 1,
     norm: str = "linf",
-) -> dict[str, Threat | None]:
-    """Check the settings before any work is done. AutoAttack, a library's, has no `Threat`."""
+) -> dict[str, Threat]:
+    """Check the settings before any work is done."""
     check_pixel_distance("eps", eps, norm)
     check_count("restarts", restarts)
     listed = attacks.split(",") if isinstance(attacks, str) else attacks
     names = [str(name).strip().lower() for name in listed]
     if "aa" in names:
         autoattack.library()
-    return {
-        name: None if name == "aa" else parse(name, eps, step_size, restarts, norm)
-        for name in names
-        if name not in ("", "clean")
-    }
+    wanted = [name for name in names if name not in ("", "clean")]
+    return {name: parse(name, eps, step_size, restarts, norm) for name in wanted}
 
 
 def sample(images: ImageSet, size: int | None) -> ImageSet:
@@ -95,12 +134,10 @@ def sample(images: ImageSet, size: int | None) -> ImageSet:
 def measure(
     model: nn.Module,
     images: ImageSet,
-    plan: dict[str, Threat | None],
-    eps: float,
+    plan: dict[str, Threat],
     seed: int,
     batch_size: int | None,
     worst_only: bool,
-    norm: str,
     between: Callable[[], object] = lambda: None,
 ) -> dict[str, Tensor]:
     """For each attack, which images are classified correctly under it."""
@@ -117,9 +154,9 @@ def measure(
     correct = {"clean": clean}
     for name, threat in plan.items():
         robust = (worst if worst_only else clean).clone()
-        if threat is None:
+        if threat.loss == "aa":
             robust = autoattack.correct_under_attack(
-                model, images, robust, logits.shape[1], eps, seed, batch_size, norm
+                model, images, robust, logits.shape[1], threat.attack, seed, batch_size
             )
         else:
             with tuning.attack_view(model) as network:

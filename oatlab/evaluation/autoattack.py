@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from oatlab import tuning
+from oatlab.attacks import Attack
 from oatlab.data import ImageSet
 from oatlab.evaluation.batches import batches
 from oatlab.messages import UserError, warn
@@ -31,12 +32,12 @@ def correct_under_attack(
     images: ImageSet,
     correct: Tensor,
     classes: int,
-    eps: float,
+    budget: Attack,
     seed: int,
     batch_size: int | None,
-    norm: str,
 ) -> Tensor:
     """Which of the images that are `correct` the standard ensemble cannot break."""
+    eps, norm = budget.eps, budget.norm
     if eps == 0 or not correct.any():
         return correct
     attacked = images[correct.nonzero().squeeze(1)]

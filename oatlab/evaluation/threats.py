@@ -15,7 +15,7 @@ from oatlab.messages import UserError
 @dataclass(frozen=True)
 class Threat:
     attack: Attack
-    loss: str = "ce"
+    loss: str = "ce"  # or "cw"; or "aa" for AutoAttack, which takes only the ε and the norm
     restarts: int = 1
     random_start: bool = True
 
@@ -35,6 +35,8 @@ def parse(
         if norm != "linf":
             raise UserError(f"{name} is an L∞ attack with its own ε. In L2, use pgdT, cwT or aa.")
         return FIXED[name]
+    if name == "aa":
+        return Threat(Attack(eps, 0, 0, norm=norm), "aa")
     if name == "fgsm":
         return Threat(Attack(eps, 1, eps, norm=norm), random_start=False)
     if found := re.fullmatch(r"(pgd|cw)([1-9]\d*)", name):

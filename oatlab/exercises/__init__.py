@@ -5,7 +5,8 @@ A notebook's cell defines a function that raises NotImplementedError, and ends w
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,8 @@ class Exercise:
     reference: Function  # a right answer, which later cells use until the student has one
     outputs: Callable[[Function], Sequence[Any]]  # calls an answer on fresh inputs, case by case
     hint: str  # for a wrong answer that is none of the `mistakes`
-    mistakes: Mapping[str, Function] = field(default_factory=dict)  # a hint, and its wrong answer
+    # A hint, and its wrong answer: a function, or the `mistake` to ask the reference to make.
+    mistakes: Mapping[str, Function | str]
     tolerance: float = 1e-5  # absolute
 
     def __call__(self, answer: Function) -> Function:
@@ -46,13 +48,19 @@ class Exercise:
         right = _arrays(self.outputs(self.reference))
         if self._agree(yours, right):
             return ""
-        for hint, mistake in self.mistakes.items():
-            if self._agree(yours, _arrays(self.outputs(mistake))):
+        for hint, wrong in self.wrong_answers().items():
+            if self._agree(yours, _arrays(self.outputs(wrong))):
                 return f"Not yet. {hint}"
         for mine, wanted in zip(yours, right, strict=True):
             if mine.shape != wanted.shape:
                 return f"Not yet. Return {_describe(wanted)}, not {_describe(mine)}."
         return f"Not yet. {self.hint}"
+
+    def wrong_answers(self) -> dict[str, Function]:
+        return {
+            hint: partial(self.reference, mistake=wrong) if isinstance(wrong, str) else wrong
+            for hint, wrong in self.mistakes.items()
+        }
 
     def _agree(self, first: list[np.ndarray], second: list[np.ndarray]) -> bool:
         return all(

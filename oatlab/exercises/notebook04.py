@@ -110,40 +110,30 @@ def _try_train(answer: Function) -> list[Any]:
     return [*model.parameters(), model.training]
 
 
-def _mistakes(reference: Function, hints: dict[str, str]) -> dict[str, Function]:
-    return {hint: partial(reference, mistake=name) for name, hint in hints.items()}
-
-
 oat_loss = Exercise(
     reference=_oat_loss,
     outputs=_try_loss,
     hint="Take each half's mean loss by itself, as their sizes differ, and return a tensor.",
-    mistakes=_mistakes(
-        _oat_loss,
-        {
-            "two passes": "Join the two halves, and call the model once: it has BatchNorm.",
-            "no halves": "The weights are ½ and α/2.",
-            "no alpha": "Multiply the OOD half's loss by α.",
-            "ones": "A row of the uniform label must add up to 1.",
-            "no attack": "If there is an attack, pass the whole batch through it first.",
-        },
-    ),
+    mistakes={
+        "Join the two halves, and call the model once: it has BatchNorm.": "two passes",
+        "The weights are ½ and α/2.": "no halves",
+        "Multiply the OOD half's loss by α.": "no alpha",
+        "A row of the uniform label must add up to 1.": "ones",
+        "If there is an attack, pass the whole batch through it first.": "no attack",
+    },
 )
 
 train = Exercise(
     reference=_train,
     outputs=_try_train,
     hint="For each batch: the loss, zero_grad, backward, step. Use lr=0.05 and momentum=0.9.",
-    mistakes=_mistakes(
-        _train,
-        {
-            "no zero_grad": "Gradients add up. Clear them before each backward().",
-            "no step": "The weights did not move. Call backward(), and then step().",
-            "eval mode": "Call model.train() first, or BatchNorm learns no statistics.",
-            "no attack": "Pass the attack on to oat_loss.",
-            "left training": "Return the model in eval mode, ready to be tested.",
-        },
-    ),
+    mistakes={
+        "Gradients add up. Clear them before each backward().": "no zero_grad",
+        "The weights did not move. Call backward(), and then step().": "no step",
+        "Call model.train() first, or BatchNorm learns no statistics.": "eval mode",
+        "Pass the attack on to oat_loss.": "no attack",
+        "Return the model in eval mode, ready to be tested.": "left training",
+    },
     tolerance=1e-4,
 )
 
@@ -151,26 +141,20 @@ fgsm = Exercise(
     reference=_fgsm,
     outputs=lambda answer: [answer(*_case()[:3], eps) for eps in (0.03, 0.2)],
     hint="Add ε times the sign of the loss's gradient with respect to the images, and clamp.",
-    mistakes=_mistakes(
-        _fgsm,
-        {
-            "downhill": "That lowers the loss. An attack climbs it.",
-            "no sign": "Take the gradient's sign, so that every pixel moves by ε.",
-            "no clamp": "Pixels must stay in [0, 1].",
-        },
-    ),
+    mistakes={
+        "That lowers the loss. An attack climbs it.": "downhill",
+        "Take the gradient's sign, so that every pixel moves by ε.": "no sign",
+        "Pixels must stay in [0, 1].": "no clamp",
+    },
 )
 
 pgd = Exercise(
     reference=_pgd,
     outputs=lambda answer: [answer(*_case()[:3], 0.3, steps, 0.11) for steps in (2, 6)],
     hint="Start at the images. After each FGSM step, clamp to images − ε and images + ε.",
-    mistakes=_mistakes(
-        _pgd,
-        {
-            "no projection": "A pixel has moved more than ε from the original image.",
-            "restarts": "Each step must go on from the last one's result.",
-            "steps of eps": "A step has the length step_size. ε only bounds the total.",
-        },
-    ),
+    mistakes={
+        "A pixel has moved more than ε from the original image.": "no projection",
+        "Each step must go on from the last one's result.": "restarts",
+        "A step has the length step_size. ε only bounds the total.": "steps of eps",
+    },
 )

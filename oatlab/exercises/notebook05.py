@@ -1,7 +1,6 @@
 """A shortcut in photographs: collecting badly, a paired interval, and the remedy that knows it."""
 
 import math
-from functools import partial
 
 import numpy as np
 import torch
@@ -12,8 +11,8 @@ from oatlab import seeds
 from oatlab.exercises import Exercise
 
 
-def _images(count: int) -> Tensor:
-    return torch.rand(count, 3, 4, 4, generator=seeds.generator("exercise", count))
+def uniform(*shape: int) -> Tensor:
+    return torch.rand(shape, generator=seeds.generator("exercise", *shape))
 
 
 def _darkest(images: Tensor, share: float, *, mistake: str = "") -> Tensor:
@@ -42,13 +41,13 @@ darkest = Exercise(
     _darkest,
     # Sorted, since the order of the chosen images does not matter.
     lambda answer: [
-        answer(_images(count), share).sum((1, 2, 3)).sort().values
+        answer(uniform(count, 3, 4, 4), share).sum((1, 2, 3)).sort().values
         for count, share in ((10, 0.3), (20, 0.5))
     ],
     "Give each image one number, its mean over channels, rows and columns, and sort by that.",
     {
-        "Those are the brightest. Sort upwards.": partial(_darkest, mistake="brightest"),
-        "Average over all three channels.": partial(_darkest, mistake="red"),
+        "Those are the brightest. Sort upwards.": "brightest",
+        "Average over all three channels.": "red",
     },
     tolerance=1e-4,
 )
@@ -58,26 +57,20 @@ paired_interval = Exercise(
     lambda answer: [answer([71, 80, 76], [60, 66, 67]), answer([5, 9, 4, 7, 6], [4, 9, 5, 5, 3])],
     "Subtract seed by seed first, and use only those gaps.",
     {
-        "Pair the runs: take the spread of the gaps.": partial(
-            _paired_interval, mistake="unpaired"
-        ),
-        "1.96 is for many seeds. Use Student's t.": partial(_paired_interval, mistake="normal"),
-        "The mean is surer than one gap: divide by √n.": partial(
-            _paired_interval, mistake="no root"
-        ),
-        "A sample's s.d. divides by n − 1: ddof=1.": partial(
-            _paired_interval, mistake="population"
-        ),
+        "Pair the runs: take the spread of the gaps.": "unpaired",
+        "1.96 is for many seeds. Use Student's t.": "normal",
+        "The mean is surer than one gap: divide by √n.": "no root",
+        "A sample's s.d. divides by n − 1: ddof=1.": "population",
     },
     tolerance=1e-3,
 )
 
 jitter = Exercise(
     _jitter,
-    lambda answer: [answer(_images(4), torch.tensor([0.4, 1.0, 1.3, 1.6]))],
+    lambda answer: [answer(uniform(4, 3, 4, 4), torch.tensor([0.4, 1.0, 1.3, 1.6]))],
     "Each image has one factor. Give the factors the shape (n, 1, 1, 1) before you multiply.",
     {
-        "Keep the pixels within [0, 1].": partial(_jitter, mistake="no clamp"),
-        "Multiply by the factor; do not add.": partial(_jitter, mistake="added"),
+        "Keep the pixels within [0, 1].": "no clamp",
+        "Multiply by the factor; do not add.": "added",
     },
 )

@@ -1,7 +1,5 @@
 """Testing robustness: the margin loss, the worst case over attacks, and a detector's AUROC."""
 
-from functools import partial
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -36,11 +34,9 @@ margin = Exercise(
     ],
     "Work out the row [−3, −1, −2] with the label 1 on paper: the answer is −1.",
     {
-        "Leave the true class out of the maximum.": partial(_margin, mistake="not hidden"),
-        "Hide the true class with −∞: 0 beats a negative logit.": partial(
-            _margin, mistake="zeroed"
-        ),
-        "The attack raises it: wrong class less true class.": partial(_margin, mistake="sign"),
+        "Leave the true class out of the maximum.": "not hidden",
+        "Hide the true class with −∞: 0 beats a negative logit.": "zeroed",
+        "The attack raises it: wrong class less true class.": "sign",
     },
 )
 
@@ -49,10 +45,8 @@ worst_case = Exercise(
     lambda answer: [answer(torch.tensor([[1, 1, 0, 1, 0], [1, 0, 1, 1, 0]]).bool())],
     "An image counts only if it is right in every row. Return a fraction.",
     {
-        "The attacker chooses for each image, not once for all.": partial(
-            _worst_case, mistake="lowest"
-        ),
-        "One successful attack is enough to break an image.": partial(_worst_case, mistake="any"),
+        "The attacker chooses for each image, not once for all.": "lowest",
+        "One successful attack is enough to break an image.": "any",
     },
 )
 
@@ -61,7 +55,7 @@ auroc = Exercise(
     lambda answer: [answer(torch.tensor([0.9, 0.6, 0.5, 0.8]), torch.tensor([0.5, 0.7, 0.3]))],
     "Compare every own image with every other one: own[:, None] against other[None, :].",
     {
-        "A tie counts as half.": partial(_auroc, mistake="no ties"),
-        "Count the pairs in which the own image is the surer.": partial(_auroc, mistake="reversed"),
+        "A tie counts as half.": "no ties",
+        "Count the pairs in which the own image is the surer.": "reversed",
     },
 )

@@ -1,6 +1,5 @@
 """Choosing OOD images: removing the shared feature, a score for a set, and its rank correlation."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,12 +7,8 @@ import torch
 from scipy import stats
 from torch import Tensor
 
-from oatlab import seeds
 from oatlab.exercises import Exercise
-
-
-def _random(*shape: int) -> Tensor:
-    return torch.rand(shape, generator=seeds.generator("exercise", *shape))
+from oatlab.exercises.notebook05 import uniform
 
 
 def _equalise(images: Tensor, level: float, *, mistake: str = "") -> Tensor:
@@ -29,26 +24,22 @@ def _coverage(own: Tensor, other: Tensor, *, mistake: str = "") -> float:
 
 equalise = Exercise(
     _equalise,
-    lambda answer: [answer(_random(3, 3, 2, 2), 0.7)],
+    lambda answer: [answer(uniform(3, 3, 2, 2), 0.7)],
     "Subtract each image's own mean, and add the level.",
     {
-        "Each image needs a shift of its own.": partial(_equalise, mistake="whole batch"),
-        "That takes the colour away too. Shift all three channels alike.": partial(
-            _equalise, mistake="each channel"
-        ),
-        "Keep the pixels within [0, 1].": partial(_equalise, mistake="no clamp"),
+        "Each image needs a shift of its own.": "whole batch",
+        "That takes the colour away too. Shift all three channels alike.": "each channel",
+        "Keep the pixels within [0, 1].": "no clamp",
     },
 )
 
 coverage = Exercise(
     _coverage,
-    lambda answer: [answer(_random(5, 3), _random(4, 3))],
+    lambda answer: [answer(uniform(5, 3), uniform(4, 3))],
     "For each target image, take the distance to its nearest OOD image. Then average.",
     {
-        "Find a neighbour for each target image, not each OOD one.": partial(
-            _coverage, mistake="axis"
-        ),
-        "Higher must be better: return minus the distance.": partial(_coverage, mistake="sign"),
+        "Find a neighbour for each target image, not each OOD one.": "axis",
+        "Higher must be better: return minus the distance.": "sign",
     },
 )
 

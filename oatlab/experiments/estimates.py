@@ -72,7 +72,6 @@ def testing_seconds(setup: Setup) -> float:
     whole = 10_000 if setup.target.startswith("cifar") else 3900
     steps = (setup.test_size or whole) / 2  # the clean pass
     for threat in plan_attacks(setup.attacks, 8 / 255).values():
-        assert threat is not None
         each = threat.attack.steps * threat.restarts
         steps += (setup.test_size or whole) * _survivors(setup) * each
     if "aa" in setup.metrics:

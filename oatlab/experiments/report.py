@@ -3,7 +3,7 @@
 import pandas as pd
 
 from oatlab.cells import guard
-from oatlab.evaluation.report import wilson
+from oatlab.evaluation.accuracy import wilson
 from oatlab.experiments.recipes import Recipe
 from oatlab.experiments.records import Record
 from oatlab.tables import escape

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
 from oatlab.theory import checks
+from oatlab.theory.checks import FeatureModel, parameter
 from oatlab.theory.descent import Descent, check_mixing, descend, summarise
 from oatlab.theory.gaussian import Array, Mixture, expected
 from oatlab.theory.sampling import estimate
@@ -26,7 +26,7 @@ class AdversarialResult:
 
 
 @dataclass(frozen=True, kw_only=True)
-class AdversarialModel:
+class AdversarialModel(FeatureModel):
     """Logistic regression with w = [w1, 1/d, …, 1/d] (Eq. 5) on the features of Eq. 4.
 
         target:  y = ±1,  z1 ~ N(y, u²),  z2 … z(d+1) ~ N(eta·y, 1)
@@ -35,28 +35,13 @@ class AdversarialModel:
     The attack is z̄ = z + lam·sign(∇z L). The theorems concern the OOD data; only `train` uses u.
     """
 
-    eta: float = 5.0
-    lam: float = 0.5
-    w1: float = 0.0
-    v: float = 0.1
-    d: int = 20
-    t: float = 0.5
-    u: float = 0.5
-
-    def __post_init__(self) -> None:
-        checks.store(
-            self,
-            eta=checks.number("eta (the non-robust features' mean)", self.eta, 0),
-            lam=checks.number("lam (the attack's budget)", self.lam, 0),
-            w1=checks.number("w1 (the robust weight)", self.w1),
-            v=checks.number("v (a standard deviation)", self.v, 0),
-            d=checks.whole("d (the number of non-robust features)", self.d, 1),
-            t=checks.number("t (the OOD label)", self.t, 0, 1),
-            u=checks.number("u (a standard deviation)", self.u, 0),
-        )
-
-    def replace(self, **changes: Any) -> AdversarialModel:
-        return dataclasses.replace(self, **changes)
+    eta: float = parameter(5.0, "the non-robust features' mean", low=0)
+    lam: float = parameter(0.5, "the attack's budget", low=0)
+    w1: float = parameter(0.0, "the robust weight")
+    v: float = parameter(0.1, "the robust feature's standard deviation on OOD data", low=0)
+    d: int = parameter(20, "the number of non-robust features", low=1)
+    t: float = parameter(0.5, "the OOD label", low=0, high=1)
+    u: float = parameter(0.5, "the robust feature's standard deviation on target data", low=0)
 
     def paper(self) -> AdversarialResult:
         """Eq. 6-8, which are stated for t = 0.5. For w1 < 0 the proof of Eq. 8 is mirrored."""

@@ -1,12 +1,31 @@
-"""Range checks whose errors name the parameter."""
+"""The feature models' parameters, with range checks whose errors name them."""
 
+import dataclasses
 import numbers
-from typing import Any
+from typing import Any, TypeVar
 
 from oatlab.messages import UserError
 
 # Far beyond where every quantity has reached its limit, and far below where a square overflows.
 LARGEST = 1e12
+Model = TypeVar("Model", bound="FeatureModel")
+
+
+def parameter(default: float, about: str, low: float = -LARGEST, high: float = LARGEST) -> Any:
+    return dataclasses.field(default=default, metadata={"about": about, "range": (low, high)})
+
+
+@dataclasses.dataclass(frozen=True)
+class FeatureModel:
+    def __post_init__(self) -> None:
+        """Keep plain Python numbers, so that a float32 or a uint8 goes no further."""
+        for field in dataclasses.fields(self):
+            check = whole if field.type == "int" else number
+            name, value = f"{field.name} ({field.metadata['about']})", getattr(self, field.name)
+            object.__setattr__(self, field.name, check(name, value, *field.metadata["range"]))
+
+    def replace(self: Model, **changes: Any) -> Model:
+        return dataclasses.replace(self, **changes)
 
 
 def number(name: str, value: Any, low: float = -LARGEST, high: float = LARGEST) -> float:
@@ -20,12 +39,6 @@ def whole(name: str, value: Any, low: int, high: float = LARGEST) -> int:
     if not _within(value, low, high) or value != int(value):
         raise UserError(f"{name} must be a whole number from {low} to {high:g}, not {value!r}.")
     return int(value)
-
-
-def store(model: object, **checked: float) -> None:
-    """Put the checked values in a frozen model, so that a float32 or a uint8 goes no further."""
-    for name, value in checked.items():
-        object.__setattr__(model, name, value)
 
 
 def _within(value: Any, low: float, high: float) -> bool:

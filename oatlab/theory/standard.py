@@ -5,13 +5,12 @@ from __future__ import annotations
 import dataclasses
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.integrate import quad
 from scipy.special import expit
 
-from oatlab.theory import checks
+from oatlab.theory.checks import FeatureModel, parameter
 from oatlab.theory.descent import Descent, check_mixing, descend, summarise
 from oatlab.theory.gaussian import Array, Mixture, expected
 from oatlab.theory.sampling import estimate
@@ -26,7 +25,7 @@ class StandardResult:
 
 
 @dataclass(frozen=True, kw_only=True)
-class StandardModel:
+class StandardModel(FeatureModel):
     """Logistic regression with w = [w1, w2] on the features of Eq. 18.
 
         OOD:     P(q = +1) = p_plus,  z1 ~ N(0, sigma1²),  z2 ~ N(kappa·q, sigma2²),  labelled t
@@ -36,30 +35,14 @@ class StandardModel:
     uses them.
     """
 
-    w1: float = 1.0
-    w2: float = 1.0
-    sigma1: float = 0.1
-    sigma2: float = 1.0
-    kappa: float = 1.0
-    t: float = 0.5
-    p_plus: float = 0.5
-    u: float = 1.0
-
-    def __post_init__(self) -> None:
-        checks.store(
-            self,
-            w1=checks.number("w1 (the desirable weight)", self.w1),
-            w2=checks.number("w2 (the undesirable weight)", self.w2),
-            sigma1=checks.number("sigma1 (a standard deviation)", self.sigma1, 0),
-            sigma2=checks.number("sigma2 (a standard deviation)", self.sigma2, 0),
-            kappa=checks.number("kappa (the undesirable feature's mean)", self.kappa, 0),
-            t=checks.number("t (the OOD label)", self.t, 0, 1),
-            p_plus=checks.number("p_plus (the probability that q = +1)", self.p_plus, 0, 1),
-            u=checks.number("u (a standard deviation)", self.u, 0),
-        )
-
-    def replace(self, **changes: Any) -> StandardModel:
-        return dataclasses.replace(self, **changes)
+    w1: float = parameter(1.0, "the desirable weight")
+    w2: float = parameter(1.0, "the undesirable weight")
+    sigma1: float = parameter(0.1, "the desirable feature's standard deviation on OOD data", low=0)
+    sigma2: float = parameter(1.0, "the undesirable feature's standard deviation", low=0)
+    kappa: float = parameter(1.0, "the undesirable feature's mean", low=0)
+    t: float = parameter(0.5, "the OOD label", low=0, high=1)
+    p_plus: float = parameter(0.5, "the probability that q = +1", low=0, high=1)
+    u: float = parameter(1.0, "the desirable feature's standard deviation on target data", low=0)
 
     def paper(self) -> StandardResult:
         """Eq. 19, and Eq. 20's E[(σ(w2·z2) − ½)·z2], which is stated for t = 0.5."""

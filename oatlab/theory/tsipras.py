@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from oatlab.theory import checks
+from oatlab.theory.checks import FeatureModel, parameter
 from oatlab.theory.descent import Descent, descend, summarise
 from oatlab.theory.gaussian import Array, Mixture, accuracy
 from oatlab.theory.sampling import estimate
@@ -27,29 +26,17 @@ class TsiprasResult:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TsiprasModel:
+class TsiprasModel(FeatureModel):
     """Eq. 1: y = ±1; x1 = y with probability p, else −y; x2 … x(d+1) ~ N(eta·y, 1).
 
     The attack moves each feature by at most lam. Eq. 1 calls the weak features' mean ε; it is eta
     here, as in Eq. 4. A classifier whose output is exactly 0 tosses a coin.
     """
 
-    p: float = 0.9
-    eta: float = 0.2
-    lam: float = 0.4
-    d: int = 200
-
-    def __post_init__(self) -> None:
-        checks.store(
-            self,
-            p=checks.number("p (the probability that x1 = y)", self.p, 0.5, 1),
-            eta=checks.number("eta (the weak features' mean)", self.eta, 0),
-            lam=checks.number("lam (the attack's budget)", self.lam, 0),
-            d=checks.whole("d (the number of weak features)", self.d, 1),
-        )
-
-    def replace(self, **changes: Any) -> TsiprasModel:
-        return dataclasses.replace(self, **changes)
+    p: float = parameter(0.9, "the probability that x1 = y", low=0.5, high=1)
+    eta: float = parameter(0.2, "the weak features' mean", low=0)
+    lam: float = parameter(0.4, "the attack's budget", low=0)
+    d: int = parameter(200, "the number of weak features", low=1)
 
     def paper(self) -> TsiprasResult:
         """Section 2's claim, as a limit: it needs eta < lam < 1 and a large d."""

@@ -11,9 +11,8 @@ from oatlab import seeds, tuning
 from oatlab.attacks import Attack, OwnAttack
 from oatlab.data import ImageSet
 from oatlab.evaluation import checks
-from oatlab.evaluation.accuracy import measure, plan_attacks, sample
+from oatlab.evaluation.accuracy import Report, measure, plan_attacks, sample
 from oatlab.evaluation.batches import predict
-from oatlab.evaluation.report import Report
 from oatlab.messages import warn
 from oatlab.models.weights import snapshot
 from oatlab.training.config import Config, attack_batch_size, validation_interval
@@ -89,19 +88,9 @@ class Validator:
     def _accuracy(
         self, model: nn.Module, images: ImageSet, attacks: list[str], between: Callable[[], object]
     ) -> dict[str, float]:
-        eps, norm, batch_size = self.attack.eps, self.attack.norm, attack_batch_size(self.config)
-        plan = plan_attacks(attacks, eps, norm=norm)
-        correct = measure(
-            model,
-            images,
-            plan,
-            eps,
-            self.config.seed,
-            batch_size,
-            worst_only=True,
-            norm=norm,
-            between=between,
-        )
+        plan = plan_attacks(attacks, self.attack.eps, norm=self.attack.norm)
+        seed, batch_size = self.config.seed, attack_batch_size(self.config)
+        correct = measure(model, images, plan, seed, batch_size, worst_only=True, between=between)
         return Report(correct).accuracy
 
 

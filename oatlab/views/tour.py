@@ -40,9 +40,9 @@ def explore_attack(run: Run, attack: Callable[..., Tensor]) -> None:
     for index in range(SHOWN):
         above, below = made.add_subplot(grid[0, index]), made.add_subplot(grid[1, index])
         above.imshow(_pixels(clean[index]), interpolation="nearest")
-        above.set_title(f"a {run.target.classes[labels[index]]}", fontsize=11)
+        above.set_title(f"a {run.target.classes[labels[index]]}", fontsize=11, parse_math=False)
         pictures.append(below.imshow(_pixels(clean[index]), interpolation="nearest"))
-        verdicts.append(below.set_title("", fontsize=11))
+        verdicts.append(below.set_title("", fontsize=11, parse_math=False))
         for axes, name in ((above, "clean"), (below, "attacked")):
             axes.set(xticks=[], yticks=[], ylabel=name if index == 0 else "", frame_on=False)
     style.style_axes(curve := made.add_subplot(grid[:, SHOWN]))

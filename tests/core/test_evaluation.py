@@ -8,7 +8,7 @@ from torch import nn
 import oatlab
 from oatlab import evaluate
 from oatlab.evaluation import checks, threats
-from oatlab.evaluation.report import wilson
+from oatlab.evaluation.accuracy import wilson
 from oatlab.messages import OatlabWarning, UserError
 
 

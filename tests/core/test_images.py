@@ -7,7 +7,7 @@ from torchvision.transforms import functional
 
 import oatlab
 from oatlab.data import planted
-from oatlab.data.augment import crop_and_flip
+from oatlab.training.batches import crop_and_flip
 
 
 def test_every_crop_and_flip_is_one_of_torchvisions_and_all_occur():

@@ -10,7 +10,7 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
-from oatlab.cli.notebook_copies import copy_notebooks
+from oatlab.cli.lab import copy_notebooks
 from oatlab.course.checks import Checks
 from oatlab.course.marking import Submission, marking_scheme
 from oatlab.course.masters import PLACEHOLDER, find_master, is_master, solution_copy, student_copy

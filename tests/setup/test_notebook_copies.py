@@ -1,7 +1,7 @@
 import pytest
 
 from oatlab.cli import main
-from oatlab.cli.notebook_copies import TOUR, copy_notebooks, notebook_folder
+from oatlab.cli.lab import TOUR, copy_notebooks, notebook_folder
 
 
 def test_a_second_copy_restores_what_is_missing_and_keeps_edits(tmp_path, capsys):

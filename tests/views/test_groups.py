@@ -7,6 +7,7 @@ import torch
 
 import oatlab
 from oatlab.data import cue_groups
+from oatlab.views import tour
 from oatlab.views.arms import Arms, watched
 from oatlab.views.dashboard import Dashboard
 
@@ -76,3 +77,14 @@ def test_a_mistake_is_named_before_any_step(options, message):
     with pytest.raises(oatlab.UserError, match=message):
         oatlab.live(run, **options)
     assert run.steps_done == 0
+
+
+def test_the_tours_attack_figure_keeps_class_names_as_text(monkeypatch):
+    shown = []
+    monkeypatch.setattr(tour, "explore", lambda figure, draw, eps: shown.append((figure, draw)))
+    target = oatlab.Dataset(tiny.images(80), tiny.images(40, 1), ["$5_$10"] * 4)
+    tour.explore_attack(oatlab.Run(tiny.config(), target), lambda model, images, *_: images)
+    ((figure, draw),) = shown
+    draw(4.0)
+    figure.canvas.draw()
+    assert figure.axes[0].get_title() == "a $5_$10"

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from oatlab import archives
 from oatlab.archives import MAX_FILE_BYTES, Member
+from oatlab.data.cache import cache_folder
 from oatlab.data.fitting import Options
-from oatlab.data.folders import cache_folder
 from oatlab.data.readers.decoding import EXTENSIONS, image_size, pixel_limit
 from oatlab.data.readers.labels import split_named
 from oatlab.messages import progress

@@ -1,0 +1,123 @@
+"""`oatlab grade`, `mark`, `export` and `gradescope`: from submissions to a learning system."""
+
+import argparse
+import math
+from pathlib import Path
+
+from oatlab.course.grading.batch import grade
+from oatlab.course.grading.gradescope import write_autograder
+from oatlab.course.grading.lms import export
+from oatlab.course.grading.server import serve
+from oatlab.course.grading.worker import Limits
+from oatlab.course.masters import DEFAULT_COURSE_SEED, find_master
+from oatlab.messages import UserError, announce
+
+
+def add_grade_arguments(parser: argparse.ArgumentParser) -> None:
+    _add_assignment_arguments(parser)
+    add = parser.add_argument
+    add("submissions", type=Path, help="a folder, the zip from an LMS, or one notebook")
+    add("--out", required=True, type=Path, metavar="DIR", help="the same one for late work too")
+    add("--roster", type=Path, metavar="CSV", help='with a column "id", "email" or "name"')
+    add(
+        "--marks",
+        type=Path,
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="CSV",
+        help='sheets with the columns "question", "student" and "mark"; the newest mark counts',
+    )
+    add(
+        "--use",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("STUDENT", "FILE"),
+        help="say whose a file is, and that it is the one of theirs to mark",
+    )
+    add("--jobs", type=_positive, metavar="N", help="submissions at a time (default: one a core)")
+    add("--rerun", action="store_true", help="also run code that has not changed since last time")
+
+
+def run_grade(args: argparse.Namespace) -> None:
+    grade(
+        find_master(args.assignment),
+        args.submissions,
+        args.out,
+        course_seed=_course_seed(args),
+        roster=args.roster,
+        marks_files=args.marks,
+        choices=args.use,
+        limits=Limits(args.time_limit, args.memory_limit),
+        jobs=args.jobs and math.ceil(args.jobs),
+        rerun=args.rerun,
+    )
+
+
+def add_mark_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("grades", type=Path, help="the --out folder of `oatlab grade`")
+    add("--port", type=int, default=8642, help="on this machine only (default: %(default)s)")
+    add("--no-browser", action="store_true", help="only print the address")
+
+
+def run_mark(args: argparse.Namespace) -> None:
+    serve(args.grades, args.port, open_browser=not args.no_browser)
+
+
+def add_export_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("grades", type=Path, help="the --out folder of `oatlab grade`")
+    add("--roster", type=Path, metavar="CSV", help="the system's export (default: the last given)")
+    add("--column", metavar="TITLE", help="the assignment's title there (default: its name here)")
+
+
+def run_export(args: argparse.Namespace) -> None:
+    export(args.grades, args.roster, args.column)
+
+
+def add_gradescope_arguments(parser: argparse.ArgumentParser) -> None:
+    _add_assignment_arguments(parser)
+    parser.add_argument("--out", required=True, type=Path, help="a file ending in .zip")
+
+
+def run_gradescope(args: argparse.Namespace) -> None:
+    out = args.out
+    if out.suffix.lower() != ".zip" or out.is_dir():
+        raise UserError(f"--out must name a file ending in .zip, not {out}.")
+    limits = Limits(args.time_limit, args.memory_limit)
+    points = write_autograder(find_master(args.assignment), _course_seed(args), limits, out)
+    announce(
+        f"Wrote {out}, for an autograder of {points:g} points. "
+        "It holds the solutions and your course seed: keep it from students."
+    )
+
+
+def _add_assignment_arguments(parser: argparse.ArgumentParser) -> None:
+    add, usual = parser.add_argument, Limits()
+    add("assignment", help="a name such as assignment1, or the path of a master")
+    add("--course-seed", metavar="SEED", help="the one that you gave `oatlab handout`")
+    for flag, unit, default, about in (
+        ("--time-limit", "SECONDS", usual.seconds, "for each code part"),
+        ("--memory-limit", "GB", usual.gigabytes, "for each submission"),
+    ):
+        about += " (default: %(default)s)"
+        add(flag, type=_positive, default=float(default), metavar=unit, help=about)
+
+
+def _course_seed(args: argparse.Namespace) -> int | str:
+    if args.course_seed is None:
+        announce("Without --course-seed, the variant and the hidden cases are the public ones.")
+    elif not args.course_seed.strip():
+        raise UserError("--course-seed is empty. Give the one that you gave `oatlab handout`.")
+    return args.course_seed or DEFAULT_COURSE_SEED
+
+
+def _positive(text: str) -> float:
+    try:
+        if 0 < float(text) < 1e9:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
