@@ -5,7 +5,7 @@ A notebook's cell defines a function that raises NotImplementedError, and ends w
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -22,7 +22,7 @@ class Exercise:
     outputs: Callable[[Function], Sequence[Any]]  # calls an answer on fresh inputs, case by case
     hint: str  # for a wrong answer that is none of the `mistakes`
     # A hint, and its wrong answer: a function, or the `mistake` to ask the reference to make.
-    mistakes: Mapping[str, Function | str]
+    mistakes: Mapping[str, Function | str] = field(default_factory=dict)
     tolerance: float = 1e-5  # absolute
 
     def __call__(self, answer: Function) -> Function:
