@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from oatlab.cli.flags import pixels
 from oatlab.data import availability, data_folder, load
 from oatlab.data.catalogue import CATALOGUE, DOWNLOADS, find
 from oatlab.data.sets import Dataset, chunks
@@ -21,7 +22,7 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
     listing = actions.add_parser("list", help="what is here, with its size, credit and terms")
     describing = actions.add_parser("describe", help="load a set, and count what is in it")
     describing.add_argument("source", help="a catalogue name, a file or a folder")
-    describing.add_argument("--size", type=int, help="bring images to this many pixels a side")
+    describing.add_argument("--size", type=pixels, help="bring images to this many pixels a side")
     for action in (listing, describing):
         action.add_argument("--json", action="store_true", help="print JSON")
     downloading = actions.add_parser("download", help="fetch sets, or say how to get them")

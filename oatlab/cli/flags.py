@@ -32,6 +32,12 @@ def count(text: str) -> int:
     return int(text)
 
 
+def pixels(text: str) -> int:
+    if count(text) > 1024:  # At 2048, a hundred images take 1.3 GB.
+        raise argparse.ArgumentTypeError(f"is a number of pixels up to 1024, not {text}")
+    return int(text)
+
+
 def numbers(text: str) -> tuple[float, ...]:
     return tuple(number(part) for part in names(text))
 

@@ -20,7 +20,7 @@ def add_score_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--ood", required=True, nargs="+", action="extend", metavar="SET", help="the candidates"
     )
-    parser.add_argument("--size", type=flags.count, default=32, help="in pixels (default: 32)")
+    parser.add_argument("--size", type=flags.pixels, default=32, help="in pixels (default: 32)")
     parser.add_argument("--seed", type=flags.whole, default=0, help="of the baseline (default: 0)")
     parser.add_argument("--device", default="auto", help="auto, cpu, mps, cuda or cuda:N")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")

@@ -12,7 +12,7 @@ from oatlab.data.sets import ImageSet, Shape, chunks, content_key
 from oatlab.data.store import Draft
 from oatlab.messages import UserError, progress
 
-MAX_SIZE = 1024  # the side that images may be brought to; at 2048, a hundred take 1.3 GB
+MAX_SIZE = 4096  # the side that images may be brought to
 _IN_MEMORY = 16 * 2**20  # bytes; a job that is larger than this goes to the cache on disk
 _LUMA = torch.tensor([0.299, 0.587, 0.114]).view(1, 3, 1, 1)
 

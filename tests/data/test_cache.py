@@ -174,3 +174,10 @@ def test_a_huge_size_is_refused_before_anything_is_written(cache, capsys):
     assert main(["data", "describe", "planted", "--size", "2048"]) == 2
     assert "up to 1024" in capsys.readouterr().err
     assert entries(cache) == []
+
+
+def test_load_takes_the_sizes_that_the_first_release_took(tmp_path):
+    photographs = folder(tmp_path / "a", FILES)
+    assert oatlab.load(photographs, size=1536).train.shape[1:] == (1536, 1536)
+    with pytest.raises(UserError, match="4096"):
+        oatlab.load(photographs, size=4097)
