@@ -126,7 +126,7 @@ def arm(
 
     return Arm(
         f"{group}/{name}",
-        Setup(config, pair.source, pair.pixels, ood, None, metrics, test_size, aa_size=200),
+        Setup(config, pair.source, pair.pixels, ood, None, metrics, test_size, aa_size=test_size),
         against=None if name == "baseline" else f"{group}/baseline",
         variant=f"{pair}, jitter" if jitter else str(pair),
         inputs=inputs,
