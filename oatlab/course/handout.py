@@ -50,7 +50,7 @@ else:
 LEFT_OUT = re.compile(r"(^|/)(\.|__pycache__/)|\.ipynb$")
 # Files that travel only with a notebook that mentions their use. So does a record that it names.
 CARRIED_IF = {
-    r"/grading/|cli/(grade|gradescope|mark|export)\.py": r"oatlab (grade|mark|export)|\.grading",
+    r"/grading(/|\.py)": r"oatlab (grade|mark|export)|\.grading",
     r"shipped/(\w+\.pt|controls\.json)": r"recorded_model",
     r"shipped/(scores|biased-scores|biased-sources)\.json": r"oatlab score|\branking\b",
 }
