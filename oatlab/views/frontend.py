@@ -13,7 +13,9 @@ WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 _SCROLL = """<style>@keyframes oatlab-shown {}</style>
 <div style="animation: oatlab-shown 1ms 400ms" onanimationstart="
   const box = this.closest('.widget-vbox'), place = box.getBoundingClientRect();
-  if (place.bottom > 0 && place.top < innerHeight) box.scrollIntoView({ block: 'nearest' });
+  const onScreen = place.bottom > 0 && place.top < innerHeight;
+  const sliderInUse = document.querySelector('.widget-slider:hover, .widget-slider:active');
+  if (onScreen && !sliderInUse) box.scrollIntoView({ block: 'nearest' });
   this.remove()"></div>"""
 
 
@@ -35,7 +37,8 @@ def has_browser() -> bool:
 def scroll_into_view() -> Any:
     """A child for a VBox, which brings all of the box on screen if part of it appears there.
 
-    Shift+Enter scrolls to the next cell, which would leave the sliders above the window.
+    Shift+Enter scrolls to the next cell, which would leave the sliders above the window. The page
+    stays still while the pointer is on a slider, so that a later cell cannot pull it away.
     """
     return widgets.HTML(_SCROLL, layout=widgets.Layout(height="0", margin="0", overflow="hidden"))
 

@@ -1,6 +1,7 @@
 import base64
 import hashlib
 
+import pytest
 from nbconvert import HTMLExporter
 
 from browser.jupyter_driver import wait_until
@@ -18,6 +19,12 @@ def draw(slope):
     return [line]
 
 explore(made, draw, slope=Slider("slope", 0.0, 1.0, 0.2))
+"""
+LATER = """
+import os, time
+while not os.path.exists({signal!r}):
+    time.sleep(0.02)
+explore(figure(size=(4, 12))[0], lambda size: None, size=Slider("size", 0.0, 1.0, 0.2))
 """
 VERSIONS = """
 import sys, ipykernel, ipywidgets, IPython
@@ -55,6 +62,28 @@ def test_a_slider_redraws_shows_its_errors_and_saves_its_last_picture(lab, stack
     notebook.output(0).get_by_text("model not found").wait_for(state="attached")
     assert notebook.output(0).inner_text().strip() == ""
     assert notebook.output(0).locator("img:visible").count() == 1
+
+
+@pytest.mark.parametrize("pointer", ["away", "over", "dragging"])
+def test_new_sliders_scroll_into_view_unless_a_slider_is_in_use(lab, tmp_path, pointer):
+    signal = tmp_path / "go"
+    notebook = lab.open([CELL, LATER.format(signal=str(signal))], size=(1280, 1300))
+    notebook.run_all()
+    waiting_to_scroll = notebook.page.locator("[onanimationstart]")
+    first = notebook.slider("slope")
+    first.wait_for()
+    waiting_to_scroll.wait_for(state="detached")
+    first.locator(".noUi-handle, .ui-slider-handle").hover()
+    top = first.bounding_box()["y"]
+    if pointer == "dragging":
+        notebook.page.mouse.down()
+    if pointer != "over":
+        notebook.page.mouse.move(200, top + 100)
+
+    signal.touch()
+    notebook.slider("size").wait_for()
+    waiting_to_scroll.wait_for(state="detached")
+    assert (first.bounding_box()["y"] != top) == (pointer == "away")
 
 
 def saved_picture(notebook):
