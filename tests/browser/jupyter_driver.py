@@ -214,11 +214,13 @@ class Notebook:
         named = self.page.locator(".widget-label", has_text=label)
         return (within or self.page).locator(".widget-slider").filter(has=named).first
 
+    def hover_handle(self, slider):
+        slider.locator(".noUi-handle, .ui-slider-handle").hover()  # ipywidgets 8, 7
+
     def drag(self, label, fraction, within=None):
         """Drag the slider whose label has `label` to `fraction` of its track; give its reading."""
         slider = self.slider(label, within)
-        handle = slider.locator(".noUi-handle, .ui-slider-handle")  # ipywidgets 8, 7
-        handle.hover()
+        self.hover_handle(slider)
         track = slider.locator(".noUi-base, .ui-slider").bounding_box()
         self.page.mouse.down()
         x, y = track["x"] + fraction * track["width"], track["y"] + track["height"] / 2

@@ -73,7 +73,7 @@ def test_new_sliders_scroll_into_view_unless_a_slider_is_in_use(lab, tmp_path, p
     first = notebook.slider("slope")
     first.wait_for()
     waiting_to_scroll.wait_for(state="detached")
-    first.locator(".noUi-handle, .ui-slider-handle").hover()
+    notebook.hover_handle(first)
     top = first.bounding_box()["y"]
     if pointer == "dragging":
         notebook.page.mouse.down()
