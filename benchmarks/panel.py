@@ -107,7 +107,7 @@ def latency(notebook: Any, moves: int, gap: float) -> None:
     """From just before the mouse moves to the start of the first step that has the new α."""
     begin(notebook, LATENCY)
     page, slider = notebook.page, notebook.slider("α")
-    slider.locator(".noUi-handle, .ui-slider-handle").hover()
+    notebook.hover_handle(slider)
     track = slider.locator(".noUi-base, .ui-slider").bounding_box()
     page.mouse.down()
     moved = []
