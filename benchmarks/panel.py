@@ -55,6 +55,7 @@ run, result = logged()
 oatlab.live(run)
 """
 MEMORY = """
+from contextlib import suppress
 from unittest import mock
 run, result = start.fork(), []
 run.advance = lambda between: (result.append(psutil.Process().memory_info().rss), tick())
@@ -63,7 +64,8 @@ def tick():  # Only α moves, so that any growth is the panel's and not the hist
     if len(result) == {frames}:
         raise KeyboardInterrupt
 with mock.patch.multiple("oatlab.views.panel", SPACING=0, EAGER_SPACING=0):
-    oatlab.live(run)
+    with suppress(KeyboardInterrupt):
+        oatlab.live(run)
 """
 
 
