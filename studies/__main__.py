@@ -21,7 +21,7 @@ from oatlab.experiments import records
 from oatlab.experiments.records import MODELS, RECORD_FORMAT, Record, read_record
 from oatlab.experiments.runner import Arm, run_arms
 from oatlab.files import write_text
-from studies import bias, design, ideas, search, sources, tables
+from studies import bias, design, full_size, ideas, search, sources, tables
 from studies.design import NotReady, Study
 
 STUDIES: dict[str, Callable[[], Study]] = {
@@ -30,6 +30,7 @@ STUDIES: dict[str, Callable[[], Study]] = {
     **sources.STUDIES,
     **ideas.STUDIES,
     **bias.STUDIES,
+    **full_size.STUDIES,
 }
 
 
