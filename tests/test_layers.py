@@ -9,7 +9,7 @@ import oatlab
 
 PACKAGE = Path(oatlab.__file__).parent
 LAYERS = [
-    {"_compat", "messages", "tables", "seeds"},
+    {"messages", "tables", "seeds"},
     {"adapter", "archives", "cells", "files"},
     {"theory", "data", "tuning"},
     {"attacks", "models"},

@@ -1,9 +1,8 @@
 """Arms × seeds go through one runner into one record: your own, the paper's, and the kit's."""
 
-from oatlab._compat import reproduce
 from oatlab.experiments.comparison import compare
 from oatlab.experiments.recipes import recipe
 from oatlab.experiments.records import recorded, recorded_model
 from oatlab.experiments.runner import start
 
-__all__ = ["compare", "recipe", "recorded", "recorded_model", "reproduce", "start"]
+__all__ = ["compare", "recipe", "recorded", "recorded_model", "start"]

@@ -1,4 +1,4 @@
-"""How names.txt, commands.txt and stored/ were made: by release 0.1.0 (commit 65f7faa) itself.
+"""How stored/ was made: by release 0.1.0 (commit 65f7faa) itself.
 
     PYTHONPATH=CHECKOUT:tests python -m released.make
 
@@ -6,10 +6,8 @@ CHECKOUT holds that commit. Never run this on today's kit to make a test pass: t
 what users have.
 """
 
-import ast
 import contextlib
 import dataclasses
-import inspect
 import json
 import os
 import re
@@ -17,7 +15,6 @@ import shutil
 import sys
 import tempfile
 import zipfile
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -25,118 +22,10 @@ from PIL import Image
 
 import oatlab
 from oatlab.cli import main
-from released import examples, inputs, listing
-from released.inputs import COURSE_SEED, HERE, STORED
+from released import inputs
+from released.inputs import COURSE_SEED, STORED
 
 RELEASE = Path(oatlab.__file__).parents[1]
-# What the docs name in prose, and what handouts, autograders and the `oatlab` script call.
-MORE_NAMES = {
-    "oatlab": ["UserError", "__version__"],
-    "oatlab.cli": ["main"],
-    "oatlab.course.checks": ["Checks"],
-    "oatlab.course.colab": ["set_up_session"],
-    "oatlab.course.grading.otter_plugin": ["Marking"],
-    "oatlab.tuning": ["plain"],
-}
-# With this flag a handout names an address instead of holding the kit, and so is small.
-SMALL = "--kit-url https://example.org/oatlab-0.1.0-py3-none-any.whl"
-
-
-def released_names():
-    names = {module: set(more) for module, more in MORE_NAMES.items()}
-    api = (RELEASE / "docs/api.md").read_text(encoding="utf-8")
-    for module in re.findall(r"`(oatlab(?:\.[a-z.]+)?)`", api):
-        names.setdefault(module, set()).update(import_module(module).__all__)
-    for source in sources():
-        for module, name in listing.names_used(source):
-            names.setdefault(module, set()).add(name)
-    return names
-
-
-def sources():
-    for path in RELEASE.glob("notebooks/**/*.ipynb"):
-        yield listing.code_of(path)
-    for path in [RELEASE / "README.md", *RELEASE.glob("docs/*.md")]:
-        yield from re.findall(r"```python\n(.*?)```", path.read_text(encoding="utf-8"), re.S)
-
-
-def entry(name, thing):
-    """A function or class with its arguments, and anything else by its name alone."""
-    is_error = inspect.isclass(thing) and issubclass(thing, Exception)
-    if is_error or not (inspect.isroutine(thing) or inspect.isclass(thing)):
-        return name
-    signature, parameters = inspect.signature(thing), []
-    for parameter in signature.parameters.values():
-        default = parameter.default
-        if default is not parameter.empty and not is_literal(default):
-            default = ...
-        parameters.append(parameter.replace(annotation=parameter.empty, default=default))
-    return name + str(inspect.Signature(parameters)).replace("Ellipsis", "...")
-
-
-def is_literal(value):
-    try:
-        return ast.literal_eval(repr(value)) == value
-    except (ValueError, SyntaxError):
-        return False
-
-
-def members(thing):
-    """Public attributes, less those that a class from outside the kit gives it."""
-    outside = [base for base in type(thing).__mro__ if not base.__module__.startswith("oatlab")]
-    inherited = {name for base in outside for name in dir(base)}
-    names = [name for name in dir(thing) if not name.startswith("_") and name not in inherited]
-    special = ("__call__", "__len__", "__getitem__", "_repr_markdown_")
-    return names + [name for name in special if hasattr(thing, name) and name not in inherited]
-
-
-def write_names():
-    lines = [
-        "# What release 0.1.0 offered to programs: the names in each module, then the attributes",
-        "# of each object of examples.py. `...` is a default that is not a plain value.",
-    ]
-    for module, names in sorted(released_names().items()):
-        lines += ["", f"[{module}]"]
-        lines += [entry(name, listing.imported(module, name)) for name in sorted(names)]
-    for title in examples.EXAMPLES:
-        thing = examples.example(title)
-        lines += ["", f"[{title}]", *(entry(name, getattr(thing, name)) for name in members(thing))]
-    write(HERE / "names.txt", "\n".join(lines))
-
-
-def write_commands():
-    scripts = sorted(path.name for path in RELEASE.glob("data_scripts/[a-z]*.py"))
-    commands = ["oatlab", "python -m studies", *(f"python data_scripts/{it}" for it in scripts)]
-    lines = ["# The commands of release 0.1.0, and what each of their arguments takes."]
-    while commands:
-        parser = listing.parser_of(command := commands.pop(0), RELEASE)
-        commands[:0] = [f"{command} {word}" for word in listing.subparsers(parser)]
-        lines += ["", f"[{command}]"]
-        lines += [f"{name}: {'; '.join(it)}" for name, it in listing.arguments(parser).items()]
-    write(HERE / "commands.txt", "\n".join(lines))
-
-
-def write_choices():
-    from oatlab.data.catalogue import CATALOGUE
-    from oatlab.experiments import recipe, records
-    from oatlab.experiments.recipes import RECIPES
-    from studies.__main__ import STUDIES
-
-    choices = {
-        "studies": STUDIES,
-        "data sets": CATALOGUE,
-        "records": sorted(path.stem for path in records.FOLDER.glob("*.json")),
-        "recipes": [f"{it}: {' '.join(row.name for row in recipe(it).rows)}" for it in RECIPES],
-        "settings": [
-            f"{field.name}: {' '.join(field.metadata['choices'])}"
-            for field in dataclasses.fields(oatlab.Config)
-            if field.metadata["choices"]
-        ],
-    }
-    lines = ["# The words that release 0.1.0 took as arguments."]
-    for title, words in choices.items():
-        lines += ["", f"[{title}]", *words]
-    write(HERE / "choices.txt", "\n".join(lines))
 
 
 def store_weights():
@@ -256,8 +145,5 @@ if __name__ == "__main__":
         store_record(scratch)
         store_data(scratch)
         store_course()
-        write_names()
-        write_commands()
-        write_choices()
     for lock in STORED.rglob(".lock"):
         lock.unlink()
