@@ -26,6 +26,7 @@ from released import inputs
 from released.inputs import COURSE_SEED, STORED
 
 RELEASE = Path(oatlab.__file__).parents[1]
+SMALL = "--kit-url https://example.org/oatlab-0.1.0-py3-none-any.whl"
 
 
 def store_weights():
