@@ -3,13 +3,22 @@
 import functools
 import json
 from dataclasses import replace
+from typing import Any
 
-from oatlab import Run, evaluate
+from torch import nn
+from torchvision.transforms import v2
+
+from oatlab import Config, Run, evaluate, load
+from oatlab.data import as_target, data_folder
 from oatlab.experiments import recipe
-from oatlab.experiments.runner import Arm, start
+from oatlab.experiments.runner import Arm, Setup, start
 from oatlab.files import write_text
+from oatlab.models.normalise import normaliser
+from oatlab.models.resnet import Block
+from oatlab.models.small import conv_norm
+from oatlab.training.splits import unused
 from studies import design
-from studies.design import Study
+from studies.design import Study, finished
 
 GROUP = "imagenette160/n100"
 READING_EVERY = 50  # steps
@@ -46,4 +55,69 @@ def row() -> Study:
     )
 
 
-STUDIES = {"full-size": row}
+def half_resnet(pooled: bool = True, normalise: str = "centre") -> nn.Module:
+    """ResNet-18 at half its width, with the stem for 160 px or with the one for 64 px."""
+    stem = conv_norm(3, 32, 2, 7 if pooled else 3)
+    layers = [normaliser(normalise), *stem, nn.ReLU(), *[nn.MaxPool2d(3, 2, 1)] * pooled]
+    for inputs, outputs, stride in ((32, 32, 1), (32, 64, 2), (64, 128, 2), (128, 256, 2)):
+        layers += [Block(inputs, outputs, stride), Block(outputs, outputs, 1)]
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(256, 10))
+
+
+RESIZED_CROPS = v2.Compose([v2.RandomResizedCrop(80), v2.RandomHorizontalFlip()])
+# What the paper leaves open. Each choice is tried alone, for the baseline and for OAT.
+CHOICES: dict[str, dict[str, Any]] = {
+    "recipe": {},
+    "resized-crops": {"augment": RESIZED_CROPS},
+    "per-image": {"model": functools.partial(half_resnet, normalise="per-image")},
+    "unpooled-stem": {"model": functools.partial(half_resnet, pooled=False)},
+}
+SMALL = Config(
+    method="standard", train_size=100, val_size=0, steps=400, batch_size=100, schedule="step"
+).replace(weight_decay=2e-4)
+
+
+def small_arm(choice: str, name: str, held_out: bool, ood: str | None, **settings: Any) -> Arm:
+    """The row at half its resolution and half its width, which takes a sixteenth of the work."""
+
+    def inputs(seed: int) -> dict[str, Any]:
+        target = as_target(load("imagenette-160", 80))
+        if held_out:
+            target = replace(target, test=unused(SMALL.replace(seed=seed), target))
+        given = {"target": target, "model": half_resnet, **CHOICES[choice]}
+        return given | ({"ood": load(data_folder() / "scenes.tar.gz")} if ood == "scenes" else {})
+
+    setup = Setup(SMALL.replace(**settings), "imagenette-160", 80, ood)
+    against = f"{choice}/standard" if ood else None
+    return Arm(f"{choice}/{name}", setup, against=against, variant=choice, inputs=inputs)
+
+
+def small_pair(choice: str, held_out: bool) -> list[Arm]:
+    its = functools.partial(small_arm, choice, held_out=held_out)
+    return [its("standard", ood=None), its("oat", ood="imgnet990-160")]
+
+
+@functools.cache
+def choices() -> Study:
+    arms = [arm for choice in CHOICES for arm in small_pair(choice, held_out=True)]
+    arms.append(small_arm("recipe", "oat-1000-crops", True, "imgnet990-160", ood_size=1000))
+    arms.append(small_arm("recipe", "oat-scenes", True, "scenes"))
+    title = "What the paper leaves open, at 80 px and half width, on held-out images"
+    return Study(title, arms, [10], (), "held-out training images")
+
+
+@functools.cache
+def confirmed() -> Study:
+    """The OAT arm that gained most over its baseline, on new seeds and the test set."""
+    record = finished("full-size-choices", choices())
+    paired = [arm for arm in choices().arms if arm.against]
+    best = max(paired, key=lambda arm: record.difference(arm.name, "clean").mean)
+    choice, name = best.name.split("/")
+    arms = [
+        small_arm(choice, "standard", False, None),
+        small_arm(choice, name, False, best.setup.ood, ood_size=best.setup.config.ood_size),
+    ]
+    return Study("The best of those choices, on new seeds", arms, range(11, 14))
+
+
+STUDIES = {"full-size": row, "full-size-choices": choices, "full-size-confirm": confirmed}
