@@ -18,10 +18,9 @@ from oatlab.messages import UserError, announce
 
 # Raise this when a reader would give other pixels, labels or order for the same file.
 VERSION = 1
-# Raise this instead when only the labels in a user's own tables or arrays would be read otherwise.
-# Catalogue sets and plain folders of images then need no decoding again.
-LABELS_VERSION = " labels 2"
-_IMAGES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
+# Raise this instead when only a user's own files would be read differently. Catalogue sets then
+# need no decoding again.
+LAYOUT_VERSION = " layout 3"
 
 
 def cache_folder() -> Path:
@@ -65,16 +64,15 @@ def cached(key: object, stamp: object, build: Callable[[Draft], None]) -> tuple[
         return open_set(entry)
 
 
-def stamp(path: Path, labels_version: str = "") -> str:
+def stamp(path: Path) -> str:
     """Changes when a file of the source is added, removed, renamed or rewritten."""
     if not path.is_dir():
         info = path.stat()
-        return f"{info.st_size} {info.st_mtime_ns} {info.st_ctime_ns}{labels_version}"
-    digest, only_images = hashlib.sha256(), True
+        return f"{info.st_size} {info.st_mtime_ns} {info.st_ctime_ns}"
+    digest = hashlib.sha256()
     for _, prefix, files in scan(path, skip=cache_folder()):
         digest.update(marshal.dumps((prefix, files), 2))  # several times as quick as formatting
-        only_images = only_images and all(file[0].lower().endswith(_IMAGES) for file in files)
-    return digest.hexdigest() + ("" if only_images else labels_version)
+    return digest.hexdigest()
 
 
 def locked(path: Path) -> contextlib.AbstractContextManager[object]:

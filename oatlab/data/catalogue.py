@@ -2,6 +2,7 @@
 
 import difflib
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +22,7 @@ class CatalogueEntry:
     options: Options = field(default_factory=Options)
     aliases: tuple[str, ...] = ()  # other names that its file may have, such as the publisher's
     generated: bool = False
+    label: Callable[[Path], str] | None = None  # for a set whose labels are in its file names
 
 
 class Remote(NamedTuple):
@@ -196,6 +198,15 @@ CATALOGUE = {
         _RESEARCH,
         full=(152_397, 0),
         options=Options(160, squash=True, labels=False),
+    ),
+    "bar": CatalogueEntry(
+        "6 actions, tested away from their usual places, 160 px",
+        "Nam et al. 2020",
+        _UNSTATED,
+        "Run `git clone https://github.com/alinlab/BAR {place}`, or save its zip as {place}.zip.",
+        full=(1941, 654),
+        options=Options(160, labels=False),
+        label=lambda path: path.name.split("_")[0],
     ),
     "imgnet10": _imgnet("Imagenette's classes, from your ImageNet", 64),
     "imgnet10-160": _imgnet("Imagenette's classes, from your ImageNet", 160),

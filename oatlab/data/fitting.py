@@ -27,6 +27,7 @@ class Options:
     labels: bool = True  # look for labels in tables and arrays; folders and Parquet always count
     classes: tuple[str, ...] = ()  # the names of labels 0, 1, ..., for a file that has none
     table: str = ""  # the CSV to use, when the user named it
+    by_path: bool = False  # keep each image's split and path in place of a label
 
 
 def fit(images: ImageSet, shape: tuple[int, ...]) -> ImageSet:

@@ -10,23 +10,33 @@ from typing import Any
 import torch
 
 from oatlab.data import planted, readers
-from oatlab.data.cache import LABELS_VERSION, cached, data_folder, download_folder, stamp
+from oatlab.data.cache import LAYOUT_VERSION, cached, data_folder, download_folder, stamp
 from oatlab.data.catalogue import CATALOGUE, find, suggestion
 from oatlab.data.fitting import MAX_SIZE, Options, fit
 from oatlab.data.generated import GENERATORS
-from oatlab.data.readers import torch_datasets
-from oatlab.data.readers.labels import spelling
+from oatlab.data.readers import label_functions, torch_datasets
+from oatlab.data.readers.label_functions import LabelFunction
+from oatlab.data.readers.labels import EXAMPLE, spelling
 from oatlab.data.sets import Dataset, ImageSet
 from oatlab.data.store import MANIFEST, Draft, map_array, open_set
 from oatlab.messages import UserError, announce, announce_once, join_names, warn
 
+Loaded = tuple[Dataset, list[str]]  # with the notes to announce
 
-def load(source: "str | os.PathLike[str] | Any", size: int | None = None) -> Dataset:
+
+def load(
+    source: "str | os.PathLike[str] | Any",
+    size: int | None = None,
+    label: LabelFunction | None = None,
+) -> Dataset:
     """Load a catalogue name, a file or folder, or a torchvision data set.
 
     A name is looked for in the data folder, and downloaded only if it is absent. With `size`,
     images are brought to size × size pixels. Files are decoded once and then mapped from the cache.
+    `label` gives the class of an image file from its `Path`, or None for no label.
     """
+    if label is not None and not (callable(label) and isinstance(source, str | os.PathLike)):
+        raise UserError(f"`label` is a function, for a folder or archive of images: {EXAMPLE}")
     if size is not None:
         if not isinstance(size, Integral) or isinstance(size, bool) or not 1 <= size <= MAX_SIZE:
             raise UserError(f"A size is a whole number of pixels up to {MAX_SIZE}, not {size!r}.")
@@ -34,9 +44,9 @@ def load(source: "str | os.PathLike[str] | Any", size: int | None = None) -> Dat
     if isinstance(source, Dataset):
         return _resized(source, size)
     if isinstance(source, str) and source in CATALOGUE:
-        dataset, notes = _load_entry(source, size)
+        dataset, notes = _load_entry(source, size, label)
     elif isinstance(source, str | os.PathLike):
-        dataset, notes = _load_own(source, size)
+        dataset, notes = _load_own(source, size, label)
     elif isinstance(source, torch.utils.data.Dataset) and hasattr(source, "__len__"):
         dataset, notes = torch_datasets.read(source, size)
     else:
@@ -64,15 +74,18 @@ def _warn_of_two_spellings(title: str, classes: tuple[str, ...]) -> None:
         )
 
 
-def _load_entry(name: str, size: int | None) -> tuple[Dataset, list[str]]:
+def _load_entry(name: str, size: int | None, label: LabelFunction | None) -> Loaded:
     entry = CATALOGUE[name]
+    if label and entry.generated:
+        raise UserError(f"{name} is generated, so it has no files for `label` to name.")
     if name in GENERATORS:
         return Dataset(GENERATORS[name]((3, size or 32, size or 32)), name=name), []
     if entry.generated:
         dataset = planted.shapes() if name == "planted" else planted.other_shapes()
         return replace(_resized(dataset, size), name=name), []
     path = find(name) or _download(name)
-    dataset, notes = _load_path(path, replace(entry.options, size=size or entry.options.size))
+    options = replace(entry.options, size=size or entry.options.size)
+    dataset, notes = _load_path(path, options, label or entry.label)
     counts = len(dataset.train), len(dataset.test or ())
     short = [
         f"{count:,} of {full:,} {split} images"
@@ -95,41 +108,49 @@ def _download(name: str) -> Path:
     return download(name)
 
 
-def _load_own(source: "str | os.PathLike[str]", size: int | None) -> tuple[Dataset, list[str]]:
+def _load_own(
+    source: "str | os.PathLike[str]", size: int | None, label: LabelFunction | None
+) -> Loaded:
     path = Path(os.path.abspath(os.path.expanduser(source)))
     if not os.fspath(source) or not path.exists():
         raise UserError(
             f"{os.fspath(source)!r} is not a catalogue name, and there is no such file or folder "
             f"(the current folder is {Path.cwd()}). {suggestion(os.fspath(source))}"
         )
+    root, options = path, Options(size)
     if path.is_file() and path.suffix.lower() in (".csv", ".tsv", ".txt", ".jsonl"):
-        dataset, notes = _load_path(path.parent, Options(size, table=path.name), own=True)
-    else:
-        dataset, notes = _load_path(path, Options(size), own=True)
+        root, options = path.parent, Options(size, table=path.name)
+    dataset, notes = _load_path(root, options, label, LAYOUT_VERSION)
     return replace(dataset, name=str(path)), notes
 
 
-def _load_path(path: Path, options: Options, own: bool = False) -> tuple[Dataset, list[str]]:
-    if (path / MANIFEST).exists():
+def _load_path(
+    path: Path, options: Options, label: LabelFunction | None, version: str = ""
+) -> Loaded:
+    options = replace(options, by_path=label is not None)
+    if (path / MANIFEST).exists() and not label:
         dataset, notes = open_set(path)
         return _resized(dataset, options.size), notes
-    if path.is_file() and path.name.lower() in ("tiny_images.bin", "80m-ti.bin"):
+    if path.is_file() and path.name.lower() in ("tiny_images.bin", "80m-ti.bin") and not label:
         return _resized(_open_tiny_images(path), options.size), []
     if not path.is_file() and not path.is_dir():
         raise UserError(f"{path} is neither a file nor a folder.")
 
     def build(draft: Draft) -> None:
-        try:
-            readers.read(path, options, draft)
-            draft.check()
-        except UserError as error:
-            raise UserError(f"Cannot load {path}. {error}") from None
+        readers.read(path, options, draft)
+        draft.check()
 
     try:
-        state = stamp(path, LABELS_VERSION if own else "")
-        return cached((str(path.resolve()), options), state, build)
-    except OSError as error:
+        dataset, notes = cached((str(path.resolve()), options), stamp(path) + version, build)
+    except (OSError, UserError) as error:
         raise UserError(f"Cannot load {path}. {error}") from None
+    except MemoryError:
+        raise UserError(
+            f"Memory ran out while {path} was read. Close other programs, and load it again."
+        ) from None
+    if label:
+        dataset = label_functions.apply(label, dataset, path, notes)
+    return dataset, notes
 
 
 def _open_tiny_images(path: Path) -> Dataset:

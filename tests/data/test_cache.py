@@ -162,12 +162,12 @@ def test_a_copy_of_a_prepared_set_and_an_entry_without_checksums_open(tmp_path, 
     assert len(reads) == 1
 
 
-def test_a_new_way_to_read_labels_spares_plain_folders(tmp_path, reads, monkeypatch):
-    plain, listed = folder(tmp_path / "a", FILES), folder(tmp_path / "b", FILES | {"x.csv": ""})
+def test_a_new_way_to_read_layouts_spares_the_catalogue(tmp_path, data, reads, monkeypatch):
+    simpsons, mine = folder(data / "simpsons", FILES), folder(tmp_path / "mine", FILES)
     for version in ("", "new"):
-        monkeypatch.setattr("oatlab.data.loading.LABELS_VERSION", version)
-        oatlab.load(plain), oatlab.load(listed)
-    assert [path for path, *_ in reads] == [plain, listed, listed]
+        monkeypatch.setattr("oatlab.data.loading.LAYOUT_VERSION", version)
+        oatlab.load("simpsons"), oatlab.load(mine)
+    assert [path for path, *_ in reads] == [simpsons, mine, mine]
 
 
 def test_a_huge_size_is_refused_before_anything_is_written(cache, capsys):

@@ -35,7 +35,8 @@ def read(path: Path, options: Options, draft: Draft) -> None:
 
 
 def _read(source: Source, draft: Draft) -> None:
-    recognised = {reader: source.matching(reader.recognises) for reader in READERS}
+    readers = () if source.options.by_path else READERS  # only image files have paths
+    recognised = {reader: source.matching(reader.recognises) for reader in readers}
     for reader, names in recognised.items():
         if source.options.table in names:  # The user named this file, and it holds the images.
             return reader.read(source, [source.options.table], draft)
@@ -59,6 +60,8 @@ def _why_no_images(source: Source, archives: list[str]) -> str:
         return "It is empty."
     if pages := join_names(source.matching(lambda _, head: is_web_page(head))):
         return f"{pages} is a web page, not data: the download failed or needed a sign-in."
+    if source.options.by_path and not archives:
+        return f"`label` is for image files, and it has only {join_names(source.others)}."
     if archives:
         return f"It holds no images, but other archives ({join_names(archives)}). Load one of them."
     return (

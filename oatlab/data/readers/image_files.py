@@ -7,9 +7,9 @@ import numpy as np
 from PIL import Image
 
 from oatlab.data.readers import decoding
-from oatlab.data.readers.label_tables import from_tables
+from oatlab.data.readers.label_tables import from_tables, splits_from_tables
 from oatlab.data.readers.labels import choose_splits, class_order, training_class
-from oatlab.data.readers.layout import Layout, from_folders, nested_copies
+from oatlab.data.readers.layout import Layout, by_path, from_folders, nested_copies
 from oatlab.data.readers.source import Source, walk
 from oatlab.data.store import Draft
 from oatlab.messages import UserError, join_names, progress
@@ -86,7 +86,10 @@ def _layout(source: Source) -> Layout:
     copies = tuple(nested_copies(images))
     names = [name for name in images if not name.startswith(copies)]
     tables = {name: data for name, data in source.tables.items() if not name.startswith(copies)}
-    layout = _from_tables_or_folders(source, tables, names)
+    if options.by_path:
+        layout = by_path(names, splits_from_tables(tables, names))
+    else:
+        layout = _from_tables_or_folders(source, tables, names)
     if copies:
         layout.notes.append(
             f"Left out {join_names(copies)}, a second copy of the images beside it."

@@ -1,5 +1,6 @@
 """Labels from tables beside the images: a column of file names, and a column of classes."""
 
+import contextlib
 import json
 import posixpath
 import re
@@ -120,6 +121,18 @@ def from_tables(
     return layout
 
 
+def splits_from_tables(tables: dict[str, bytes], images: Collection[str]) -> dict[str, str]:
+    """The split of each image that a table gives one. The labels come from elsewhere."""
+    index = _ImageIndex(images)
+    found: dict[str, _Annotation] = {}
+    for name in sorted(tables):
+        with contextlib.suppress(_NotLabels):
+            rows = _rows(name, tables[name], index, Layout())
+            for image, given in _Table(name, rows, index, None, chosen=False).annotations([]):
+                found[image] = _merge(image, found.get(image, given), given)
+    return {image: given.split for image, given in found.items()}
+
+
 def _rows(name: str, data: bytes, index: _ImageIndex, layout: Layout) -> list[CsvRow]:
     text = decode(data, name, layout.notes)
     if not name.lower().endswith(".jsonl"):
@@ -143,12 +156,15 @@ def _rows(name: str, data: bytes, index: _ImageIndex, layout: Layout) -> list[Cs
 
 
 class _Table:
-    """A table of images, with the columns that hold their names, labels and splits."""
+    """A table of images, with the columns that hold their names, labels and splits.
+
+    `folders` are the classes that the folders give, or None if a function gives the labels.
+    """
 
     def __init__(
-        self, name: str, rows: list[CsvRow], index: _ImageIndex, folders: set[str], chosen: bool
+        self, name: str, rows: list[CsvRow], index: _ImageIndex, folders: set | None, chosen: bool
     ) -> None:
-        self.name, self.index, self.folders = name, index, folders
+        self.name, self.index, self.folders = name, index, folders or set()
         self.required = "label" in posixpath.basename(name).lower() and not folders
         file, self.header, self.body = _file_column(name, rows, index)
         if file is None:
@@ -163,9 +179,11 @@ class _Table:
         if not chosen and self._lists_classes(others):
             raise _NotLabels
         self.split = next(filter(self._is_split, others), None)
-        self.label = self._label_column([at for at in others if at != self.split])
-        gives_split = self.split is not None or (self.has_paths and split_in(name))
-        if self.label is None and not (folders and gives_split):
+        others = [at for at in others if at != self.split]
+        self.label = None if folders is None else self._label_column(others)
+        numbers = not self.has_paths and all(map(str.isdecimal, self._column(file)))
+        gives_split = self.split is not None or (split_in(name) and not numbers)
+        if self.label is None and not (gives_split and (folders or folders is None)):
             raise _NotLabels
 
     def annotations(self, skipped: list[str]) -> Iterator[tuple[str, _Annotation]]:

@@ -24,6 +24,7 @@ SPLIT_FLAGS = {
     **dict.fromkeys(("istrain", "istraining", "istrainingimage"), ("train", "test")),
     "istest": ("test", "train"),
 }
+EXAMPLE = 'oatlab.load(folder, label=lambda path: path.name.split("_")[0])'
 _TRUE = {"true", "t", "yes", "y", "1", "1.0", "wahr", "vrai", "verdadero"}
 _FALSE = {"false", "f", "no", "n", "0", "0.0", "falsch", "faux", "falso"}
 _LARGEST_INDEX = 999  # a few larger labels are ids, such as years or product codes
@@ -94,7 +95,8 @@ def training_class(name: str, classes: Sequence[str]) -> str:
     if len(found := [known for known in classes if spelling(known) == spelling(name)]) != 1:
         raise UserError(
             f"The test images have a class that the training images lack: {name}. The training "
-            f"classes are: {join_names(classes) or 'none'}. Rename or remove it."
+            f"classes are: {join_names(classes) or 'none'}. Rename or remove it, or give a "
+            "`label` function that returns None for those images."
         )
     return found[0]
 
@@ -162,6 +164,7 @@ def encode(
 
 
 def _as_text(label: Any) -> str:
+    label = label.item() if isinstance(label, np.generic) else label
     if label is None or (isinstance(label, float) and math.isnan(label)):
         return ""
     if isinstance(label, bytes):

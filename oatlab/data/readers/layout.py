@@ -1,11 +1,12 @@
 """What the folders of a source mean: wrappers, splits and classes. Only names are looked at."""
 
+import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
-from oatlab.data.readers.labels import spelling, split_named
+from oatlab.data.readers.labels import spelling, split_named, split_of_path
 from oatlab.messages import UserError, join_names
 
 _WRAPPER = re.compile(r"im(age|g)s?|data|unknown|unlabell?ed", re.IGNORECASE)
@@ -33,6 +34,19 @@ def from_folders(names: Iterable[str]) -> Layout:
         if name in splits:
             layout.splits[name] = _by_class(_unwrap(splits[name], layout, classes))
             classes = classes or layout.splits[name]
+    return layout
+
+
+def by_path(names: list[str], listed: dict[str, str]) -> Layout:
+    """Each image as a class of its own, "<split>/<path>". `listed` has the splits from tables."""
+    wrapper = len(posixpath.dirname(posixpath.commonprefix(names)))
+    splits = {name: listed.get(name) or split_of_path(name[wrapper:]) for name in names}
+    layout = Layout()
+    if {None, "train"} < set(splits.values()) and not listed:
+        others = join_names(name for name in names if not splits[name])
+        layout.notes.append(f"Not used, being in neither training nor test folders: {others}.")
+        names = [name for name in names if splits[name]]
+    layout.splits["train"] = {f"{splits[name] or 'train'}/{name}": [name] for name in names}
     return layout
 
 
