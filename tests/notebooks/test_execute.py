@@ -1,4 +1,4 @@
-"""Every notebook runs top to bottom with no browser, and is committed fit to be read."""
+"""Every notebook runs top to bottom on a simulated GPU, and is committed fit to be read."""
 
 import os
 import re
@@ -11,6 +11,7 @@ import safetensors.torch
 import tiny
 from nbclient import NotebookClient
 
+from oatlab.course import masters
 from oatlab.data.catalogue import CIFAR10
 from oatlab.data.store import writing
 from oatlab.models.from_timm import architecture
@@ -22,6 +23,10 @@ DATA = "cifar10 cifar100 svhn tiny-imagenet imagenette imagenette-160 imagewoof"
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
 
+def code_cells(notebook):
+    return [cell for cell in notebook.cells if cell.cell_type == "code"]
+
+
 def outputs(notebook):
     return [output for cell in notebook.cells for output in cell.get("outputs", [])]
 
@@ -31,7 +36,8 @@ def pictures(notebook):
 
 
 def execute(notebook, folder, **environment):
-    environment = os.environ | {"PYTHONPATH": str(ROOT)} | environment
+    imports = os.pathsep.join([str(ROOT), str(ROOT / "tests")])
+    environment = os.environ | {"PYTHONPATH": imports} | environment
     if environment.get("OATLAB_DATA"):
         environment["OATLAB_DATA"] = os.path.abspath(environment["OATLAB_DATA"])
     return NotebookClient(notebook, timeout=900).execute(cwd=folder, env=environment)
@@ -56,21 +62,64 @@ def stand_ins(tmp_path_factory):
     return folder
 
 
-@pytest.mark.slow
-@each_notebook
-def test_it_runs_and_shows_pictures_not_widgets(path, tmp_path, stand_ins):
-    notebook, scaled = nbformat.read(path, as_version=4), False
-    for cell in notebook.cells:
-        if cell.cell_type == "code" and cell.source.startswith('SCALE = "class"'):
-            cell.source, scaled = cell.source.replace("class", "quick", 1), True
-    assert scaled == (path.stem >= "04")
-    data = {"OATLAB_DATA": str(stand_ins), "OATLAB_CACHE": str(tmp_path)} if scaled else {}
-    execute(notebook, tmp_path, **data)
+def has_scale(notebook):
+    return any('SCALE = "class"' in cell.source for cell in code_cells(notebook))
+
+
+def execute_on_second_device(notebook, folder, **environment):
+    """Run at the quick scale on the simulated GPU. Return how many layers ran there."""
+    for cell in code_cells(notebook):
+        cell.source = cell.source.replace('SCALE = "class"', 'SCALE = "quick"')
+    install = nbformat.v4.new_code_cell("import second_device\nsecond_device.install();")
+    count = nbformat.v4.new_code_cell("print(second_device.layers_run())")
+    notebook.cells = [install, *notebook.cells, count]
+    execute(notebook, folder, OATLAB_CACHE=str(folder), **environment)
+    return int(count.outputs[0].text)
+
+
+def assert_fit_to_read(notebook, *, quick):
     assert pictures(notebook) > 0
     assert "widget-view" not in str(outputs(notebook))
     warned = [out.text for out in outputs(notebook) if "Warning" in out.get("text", "")]
     # A network of a dozen steps may give one answer to everything, and the kit rightly says so.
-    assert not [text for text in warned if not (scaled and "cannot be trusted" in text)]
+    assert not [text for text in warned if not (quick and "cannot be trusted" in text)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", [it for it in NOTEBOOKS if it != TOUR], ids=lambda it: it.stem)
+def test_it_runs_on_a_second_device(path, tmp_path, stand_ins):
+    notebook = nbformat.read(path, as_version=4)
+    trains = has_scale(notebook)
+    assert trains or not "04" <= path.stem[:2] <= "99"
+    layers = execute_on_second_device(notebook, tmp_path, OATLAB_DATA=str(stand_ins))
+    assert_fit_to_read(notebook, quick=trains)
+    assert layers > 0 or not trains or path.stem[:2] == "04", "Its networks stayed on the CPU."
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", sorted(path.stem for path in masters.FOLDER.glob("*.ipynb")))
+def test_an_assignments_solution_runs_on_a_second_device(name, tmp_path, stand_ins):
+    notebook = masters.solution_copy(masters.find_master(name), masters.DEFAULT_COURSE_SEED)
+    trains = has_scale(notebook)
+    layers = execute_on_second_device(notebook, tmp_path, OATLAB_DATA=str(stand_ins))
+    printed = "".join(output.get("text", "") for output in outputs(notebook))
+    assert re.search(r"\b([1-9]\d*) of \1 checks pass", printed), printed
+    assert layers > 0 or not trains or name == "assignment3", "Its networks stayed on the CPU."
+
+
+@pytest.mark.slow
+def test_the_tour_runs_on_a_second_device(tmp_path):
+    """It has no scale, so its runs are cut short. Its last part needs real data."""
+    notebook = nbformat.read(TOUR, as_version=4)
+    for cell in code_cells(notebook):
+        cell.source = re.sub(r"\bsteps=\d{3,}", "steps=12", cell.source)
+    assert execute_on_second_device(notebook, tmp_path) > 0
+    assert_fit_to_read(notebook, quick=True)
+
+
+@pytest.mark.slow
+def test_the_tour_runs_as_written(tmp_path):
+    assert_fit_to_read(execute(nbformat.read(TOUR, as_version=4), tmp_path), quick=False)
 
 
 @each_notebook
@@ -95,7 +144,7 @@ def test_it_is_committed_with_its_figures_and_nothing_of_one_machine(path):
 @pytest.mark.slow
 def test_with_no_data_the_tour_says_so_and_downloads_nothing(tmp_path):
     notebook = nbformat.read(TOUR, as_version=4)
-    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    code = code_cells(notebook)
     last_part = next(index for index, cell in enumerate(code) if "DOWNLOAD" in cell.source)
     notebook.cells = [code[0], *code[last_part:]]
     execute(notebook, tmp_path, OATLAB_DATA=str(tmp_path), OATLAB_CACHE=str(tmp_path))
