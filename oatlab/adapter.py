@@ -6,13 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from oatlab.messages import UserError, warn
+from oatlab.messages import UserError
 
 HALF_TYPES = (torch.float16, torch.bfloat16)
 
 
 class Adapter(nn.Module):
-    """Calls `wrapped` on a copy of the images, in its own float type, and unwraps its logits."""
+    """Calls `wrapped` on a copy of the images, in the model's float type, and returns logits."""
 
     def __init__(self, wrapped: nn.Module) -> None:
         super().__init__()
@@ -21,14 +21,25 @@ class Adapter(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         dtype = next(self.wrapped.parameters(), images).dtype
         # A copy, because a first layer that works in place would change the caller's images.
-        logits = logits_of(self.wrapped(images.to(dtype, copy=True)))
-        last_operation = type(logits.grad_fn).__name__
-        if self.wrapped.training and last_operation.startswith(("Softmax", "Sigmoid")):
-            warn(
-                "The model ends in a softmax or a sigmoid, but the loss needs logits, and applies "
-                "a softmax itself. Remove that last layer, or the model will barely learn."
+        # A lone image goes in twice, because `squeeze()` in a model would drop its batch dimension.
+        alone = len(images) == 1
+        batch = torch.cat([images, images]).to(dtype) if alone else images.to(dtype, copy=True)
+        output = logits_of(self.wrapped(batch))
+        if self.wrapped.training and type(output.grad_fn).__name__.startswith("Sigmoid"):
+            raise UserError(
+                "The model ends in a sigmoid, but the loss needs logits. Remove that last layer."
             )
-        return logits
+        if output.ndim == 2 and output.is_floating_point():
+            # If the model ends in a softmax, log p serves as its logits: softmax(log p) = p.
+            floor = max(1e-30, torch.finfo(output.dtype).tiny)
+            output = torch.where(are_probabilities(output), output.clamp(min=floor).log(), output)
+        return output[:1] if alone else output
+
+
+def are_probabilities(output: Tensor) -> Tensor:
+    """Whether every row is a distribution. The answer is a tensor, so that a GPU need not wait."""
+    rounding = max(1e-4, 2 * torch.finfo(output.dtype).eps)
+    return (output >= 0).all() & ((output.sum(1) - 1).abs() < rounding).all()
 
 
 def logits_of(output: Any) -> Tensor:

@@ -273,7 +273,7 @@ def _widened(values: Tensor) -> Tensor:
 def _lengths(batch: Tensor) -> Tensor:
     """Each image's L2 norm, shaped to divide the batch by, and never 0."""
     # In float64, where the square of a tiny gradient does not underflow. Apple's GPU has none.
-    dtype = batch.dtype if batch.device.type == "mps" else torch.float64
+    dtype = torch.float64 if batch.device.type in ("cpu", "cuda") else batch.dtype
     each = tuple(range(1, batch.ndim))
     lengths = torch.linalg.vector_norm(batch, dim=each, keepdim=True, dtype=dtype)
     return lengths.to(batch.dtype).clamp(min=torch.finfo(batch.dtype).tiny)

@@ -73,6 +73,13 @@ def attack_view(model: nn.Module, batch_statistics: bool = False) -> Iterator[Ne
     else:
         view = _folded(model, memory_format(model), _convolution_type(model))
         yield functools.partial(_compiled_call(), view) if model in _compiled else view
+        _forget_casts()
+
+
+def _forget_casts() -> None:
+    """Autocast caches its casts of the weights. In older releases of torch, a cast made without
+    gradients would be reused by the training pass, which then trains nothing (pytorch 65766)."""
+    torch.clear_autocast_cache()
 
 
 @contextlib.contextmanager
@@ -90,6 +97,7 @@ def eval_mode(model: nn.Module, batch_statistics: bool = False) -> Iterator[None
     try:
         yield
     finally:
+        _forget_casts()
         for layer, mode in modes.items():
             layer.training = mode
         for norm in norms:

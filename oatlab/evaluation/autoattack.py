@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import logging
+from collections.abc import Callable
 from typing import Any
 from unittest import mock
 
@@ -12,8 +13,10 @@ from torch import Tensor, nn
 from oatlab import tuning
 from oatlab.attacks import Attack
 from oatlab.data import ImageSet
-from oatlab.evaluation.batches import batches
-from oatlab.messages import UserError, warn
+from oatlab.evaluation.batches import as_input
+from oatlab.messages import UserError
+
+APGD_T_CLASSES = 4  # the fewest for which its loss is defined
 
 
 def library() -> Any:
@@ -31,39 +34,34 @@ def correct_under_attack(
     model: nn.Module,
     images: ImageSet,
     correct: Tensor,
-    classes: int,
     budget: Attack,
     seed: int,
-    batch_size: int | None,
+    between: Callable[[], object],
 ) -> Tensor:
-    """Which of the images that are `correct` the standard ensemble cannot break."""
-    eps, norm = budget.eps, budget.norm
-    if eps == 0 or not correct.any():
+    """Which `correct` images of one batch the standard ensemble cannot break."""
+    assert images.labels is not None
+    if budget.eps == 0:
         return correct
-    attacked = images[correct.nonzero().squeeze(1)]
-    assert attacked.labels is not None
-    device, _ = tuning.placement(model)
-    outcomes = []
+    x = as_input(model, images, slice(None)).contiguous()
+    y = images.labels.to(x.device)
     # A frozen copy, because FAB leaves gradients on whatever weights it can reach.
     frozen = copy.deepcopy(model).requires_grad_(False)
     with tuning.attack_view(frozen) as network, quick_projection():
-        ensemble = library().AutoAttack(
-            lambda x: network(x).to(x.dtype), device=device, eps=eps, norm=norm.title(), seed=seed
-        )
+
+        def logits(batch: Tensor) -> Tensor:
+            between()
+            return network(batch).to(batch.dtype)
+
+        settings = {"device": x.device, "eps": budget.eps, "norm": budget.norm.title()}
+        ensemble = library().AutoAttack(logits, seed=seed, **settings)
         ensemble.logger = logging.Logger("auto-attack", logging.ERROR)  # checks.py speaks instead
+        classes = logits(x[:2]).shape[1]
         targets = min(9, classes - 1)
         ensemble.apgd_targeted.n_target_classes = ensemble.fab.n_target_classes = targets
-        if classes < 4:
+        if classes < APGD_T_CLASSES:
             ensemble.attacks_to_run.remove("apgd-t")
-            warn(
-                f"AutoAttack left out APGD-T, whose loss needs 4 classes, not {classes}. "
-                "It ran APGD-CE, FAB-T and Square."
-            )
-        for rows, x in batches(model, attacked, batch_size):
-            y = attacked.labels[rows].to(device)
-            _, predicted = ensemble.run_standard_evaluation(x.contiguous(), y, batch_size=len(x))
-            outcomes.append((predicted == y).cpu())
-    return correct.masked_scatter(correct, torch.cat(outcomes))
+        _, predicted = ensemble.run_standard_evaluation(x, y, batch_size=len(x))
+    return correct & (predicted == y).cpu()
 
 
 def quick_projection() -> contextlib.AbstractContextManager:

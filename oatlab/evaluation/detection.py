@@ -4,12 +4,12 @@ from scipy import stats
 from torch import nn
 
 from oatlab.data import ImageSet
-from oatlab.evaluation.batches import predict
+from oatlab.evaluation.batches import classify
 
 __all__ = ["detection_auroc"]
 
 
 def detection_auroc(model: nn.Module, own: ImageSet, other: ImageSet) -> float:
-    """The chance that the model is surer of a random `own` image than of a random `other` one."""
-    sure, unsure = (predict(model, images).log_softmax(1).amax(1) for images in (own, other))
+    """The chance that the model is surer of a random target image (`own`) than of an `other`."""
+    sure, unsure = (classify(model, images)[1] for images in (own, other))
     return float(stats.mannwhitneyu(sure, unsure).statistic) / (len(own) * len(other))

@@ -1,5 +1,6 @@
-"""The images of a torch `Dataset` or `DataLoader`, exactly as it serves them to a model."""
+"""The images to test on. A torch `Dataset` or `DataLoader` gives them exactly as it serves them."""
 
+import copy
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -8,9 +9,11 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset
 
+from oatlab import data
 from oatlab.attacks import check_images
-from oatlab.data import ImageSet, load
+from oatlab.data import ImageSet
 from oatlab.evaluation.batches import sample_rows
+from oatlab.evaluation.classes import class_names
 from oatlab.messages import UserError, announce
 
 MAX_BYTES = 4 * 2**30
@@ -19,20 +22,48 @@ MAX_BYTES = 4 * 2**30
 class ServedImages(ImageSet):
     """Unlike an `ImageSet`'s, these pixels may be floats in [0, 1], which 8 bits would round."""
 
-    def __init__(self, images: Tensor, labels: Tensor) -> None:
-        self.images, self.labels = images, labels
+    def __init__(self, images: Tensor, labels: Tensor, classes: tuple[str, ...]) -> None:
+        self.images, self.labels, self.classes = images, labels, classes
 
     def __getitem__(self, index: Any) -> "ServedImages":
         assert self.labels is not None
-        return ServedImages(self.images[index], self.labels[index])
+        return ServedImages(self.images[index], self.labels[index], self.classes)
 
 
-def read(source: Any, size: int | None) -> ImageSet:
+def labelled_images(source: Any, size: int | None) -> ImageSet:
+    """What `evaluate` was given, as an `ImageSet` with labels."""
+    if isinstance(source, data.Dataset):
+        source = _named(data.as_target(source).test, source.classes)
+    elif isinstance(source, Dataset | DataLoader):
+        source = _read(source, size)
+    if not isinstance(source, ImageSet) or source.labels is None or len(source) == 0:
+        raise UserError(
+            "evaluate needs images with labels: an oatlab.Dataset, an ImageSet such as "
+            "target.test, or a torch Dataset or DataLoader."
+        )
+    return source
+
+
+def _named(images: Any, classes: tuple[str, ...]) -> ImageSet:
+    images = copy.copy(images)
+    images.classes = classes
+    return images
+
+
+def _served_classes(source: Any) -> tuple[str, ...]:
+    """The names that the served labels index. A `target_transform` may have renumbered them."""
+    while isinstance(source, DataLoader | Subset):
+        source = source.dataset
+    return () if getattr(source, "target_transform", None) else class_names(source)
+
+
+def _read(source: Any, size: int | None) -> ImageSet:
     """Every labelled image. Of a set that can be indexed, only a sample of `size` is read."""
     if isinstance(source, Dataset) and not isinstance(source, IterableDataset):
         source = Subset(source, sample_rows(len(source), size).tolist())  # type: ignore[arg-type]
         if len(source) and isinstance(_pair(source[0])[0], Image.Image):
-            return load(source).train
+            loaded = data.load(source)
+            return _named(loaded.train, loaded.classes)
     loader = source if isinstance(source, DataLoader) else DataLoader(source)
     pairs, total = [], 0
     for images, labels in _batches(loader):
@@ -50,7 +81,8 @@ def read(source: Any, size: int | None) -> ImageSet:
     if unlabelled := int((labels < 0).sum()):
         announce(f"Left out {unlabelled:,} images whose label is negative, which means unlabelled.")
         images, labels = images[labels >= 0], labels[labels >= 0]
-    return ServedImages(images, labels)
+    classes = _served_classes(source)
+    return ServedImages(images, labels, classes if (labels < len(classes)).all() else ())
 
 
 def _batches(loader: DataLoader) -> Iterator[tuple[Tensor, Tensor]]:

@@ -1,7 +1,7 @@
 """The attacks that an evaluation can name, and which images stay correct under one."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import torch
@@ -50,21 +50,37 @@ def parse(
     )
 
 
+def describe(eps: float, norm: str = "linf") -> str:
+    """A threat model in a few characters: "L∞ 8/255", "L∞ 0.031" or "L2 0.5"."""
+    if norm == "l2":
+        return f"L2 {eps:.4g}"
+    return f"L∞ {eps:g}" if round(eps, 4) == eps else f"L∞ {eps * 255:.4g}/255"
+
+
+def describe_plan(plan: dict[str, Threat]) -> str | None:
+    """The attacks' threat model. Where they differ, as the pg- attacks may, each is named."""
+    users: dict[str, list[str]] = {}
+    for name, threat in plan.items():
+        users.setdefault(describe(threat.attack.eps, threat.attack.norm), []).append(name)
+    if len(users) < 2:
+        return next(iter(users), None)
+    return "; ".join(f"{text} for {', '.join(names)}" for text, names in users.items())
+
+
 def correct_under_attack(
     network: tuning.Network,
     images: Tensor,
     labels: Tensor,
     threat: Threat,
     correct: Tensor,
-    generator: torch.Generator,
+    starts: Iterator[Tensor],
     between: Callable[[], object] = lambda: None,
 ) -> Tensor:
     """Which of the images that are `correct` stay so at every iterate of every restart."""
     attack = threat.attack
     correct = correct.clone()
     for _ in range(threat.restarts if attack.eps else 0):
-        # Drawn for all the images, so that an image's start does not depend on the others.
-        start = attack.draw_start(images, generator) if threat.random_start else 0
+        start = next(starts) if threat.random_start else 0
         low, high = attack.bounds(images)
         clean, x, y = images, attack.project(images + start, low, high, images), labels
         rows = torch.arange(len(images), device=images.device)

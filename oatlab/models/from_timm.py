@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from oatlab.data import data_folder
 from oatlab.messages import UserError
-from oatlab.models.weights import read_tensors
+from oatlab.models.weights import read_weights
 
 
 class Pretrained(nn.Module):
@@ -42,10 +42,10 @@ def pretrained(
         raise UserError(f"classes is the number of classes, 2 or more, not {classes!r:.60}.")
     _check_name(name)
     file = _find_weights(name) if weights is None else Path(weights).expanduser()
-    state = read_tensors(file)
+    state = read_weights(file)
     try:
         # timm renames the keys of older checkpoints on the way in.
-        options = {"state_dict": state.get("state_dict", state)}
+        options = {"state_dict": state}
         model = architecture(name, pretrained=True, pretrained_cfg_overlay=options)
     except (RuntimeError, KeyError) as error:
         raise UserError(

@@ -8,7 +8,7 @@ from torch import nn
 import oatlab
 from oatlab import evaluate
 from oatlab.evaluation import checks, threats
-from oatlab.evaluation.accuracy import wilson
+from oatlab.evaluation.accuracy import measure, plan_attacks, wilson
 from oatlab.messages import OatlabWarning, UserError
 
 
@@ -140,7 +140,6 @@ def test_a_sample_is_drawn_across_a_set_stored_class_by_class():
     ("defence", "cause"),
     [
         ({"after": lambda z: 1e5 * z}, "saturated"),
-        ({"after": lambda z: z.softmax(1)}, "probabilities"),
         ({"before": lambda x: (x * 32).round() / 32}, "hides its gradient"),
         ({"before": lambda x: x.detach()}, "hides its gradient"),
         ({"before": lambda x: x + 0.05 * torch.randn_like(x)}, "at random"),
@@ -150,7 +149,7 @@ def test_a_sample_is_drawn_across_a_set_stored_class_by_class():
 def test_a_defence_that_only_looks_robust_gets_a_warning(defence, cause):
     with pytest.warns(OatlabWarning, match=f"{cause}.*cannot be trusted"):
         report = evaluate(Wrapped(linear(2), **defence), tiny.images(60, classes=2), ["pgd5"], 0.02)
-    assert cause in report.warnings[-1]
+    assert cause in report.warnings[-1] in str(report)
 
 
 def test_an_honest_model_gets_no_warning(trained, test_set):
@@ -167,10 +166,30 @@ def test_a_model_in_training_mode_comes_back_as_it_was(trained, test_set):
     assert report.accuracy == evaluate(model.eval(), test_set, ["pgd2"]).accuracy
 
 
-def test_a_model_that_gives_nan_is_never_right(test_set):
-    assert (
-        evaluate(Wrapped(linear(4), after=lambda z: z * torch.nan), test_set).accuracy["clean"] == 0
-    )
+@pytest.mark.parametrize("bad", [torch.nan, torch.inf])
+def test_a_model_that_gives_nan_gets_no_accuracy_but_can_be_watched(test_set, bad):
+    def on_the_last_class(z):
+        return torch.where(z.argmax(1, keepdim=True) == 3, bad, z)
+
+    model = Wrapped(linear(4), after=on_the_last_class)
+    with pytest.raises(UserError, match="NaN"):
+        evaluate(model, test_set)
+    correct = measure(model, test_set, plan_attacks(["pgd1"], 0.01), 0, None, True)
+    assert correct["worst"].any() and not correct["clean"][test_set.labels == 3].any()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"before": nn.BatchNorm2d(3, track_running_stats=False)},
+        {"before": lambda x: x - x.mean() + 0.5},
+        {"before": lambda x: (x - x.min()) / (x.max() - x.min())},
+        {"after": lambda z: z.softmax(0)},
+    ],
+)
+def test_an_answer_that_depends_on_the_batch_gets_no_accuracy(test_set, change):
+    with pytest.raises(UserError, match="other images in its batch"):
+        evaluate(Wrapped(linear(4), **change), test_set, [])
 
 
 def test_collapse_is_told_from_an_ordinary_gap():
@@ -185,7 +204,7 @@ def test_collapse_is_told_from_an_ordinary_gap():
         ({"attacks": ["pgd"]}, "pgd20"),
         ({"size": 0}, "1 or more"),
         ({"restarts": 0}, "restarts"),
-        ({"images": tiny.target()}, "target.test"),
+        ({"images": "cifar10"}, "target.test"),
         ({"images": tiny.ood()}, "labels"),
         ({"images": tiny.images(20, classes=9)}, "labels go up to 8"),
         ({"images": tiny.images(20, channels=1)}, r"\(1, 8, 8\)"),

@@ -1,13 +1,17 @@
 import pickle
+from pathlib import Path
 
 import pytest
 import tiny
 import torch
 import torch.nn.functional as F
+from torch import nn
+from torch.utils._pytree import tree_leaves
 
 import oatlab
 from oatlab import models
 from oatlab.messages import UserError
+from oatlab.models import unpickling, weights
 from oatlab.models.normalise import StandardiseEach
 
 
@@ -111,13 +115,44 @@ def test_another_architecture_is_refused(tmp_path):
         models.load_trades(tmp_path / "small.pt")
 
 
-@pytest.mark.parametrize(("version", "warnings"), [("2.9.1", 1), ("2.10.0", 0)])
-def test_old_torch_gets_a_warning_for_files_from_elsewhere(
-    tmp_path, monkeypatch, recwarn, version, warnings
+@pytest.fixture
+def unsafe_torch(monkeypatch):
+    monkeypatch.setattr(torch, "__version__", torch.torch_version.TorchVersion("2.9.1"))
+    monkeypatch.setattr(torch, "load", None)
+
+
+def test_an_unsafe_torch_opens_runs_but_no_pickle_from_elsewhere(tmp_path, unsafe_torch):
+    run = tiny.run(out=tmp_path).train(progress=False)
+    assert tiny.same_weights(oatlab.Run.load(tmp_path).model, run.model)
+    with pytest.raises(UserError, match="safetensors"):
+        models.load_trades(tmp_path / "model.pt")
+
+
+def test_an_unsafe_torch_reads_only_tensors_and_plain_values(tmp_path, unsafe_torch):
+    torch.save({"model": nn.Linear(2, 2)}, tmp_path / "module.pt")
+    with pytest.raises(UserError, match="was not loaded"):
+        weights.read_tensors(tmp_path / "module.pt")
+
+
+def test_the_reader_for_an_unsafe_torch_agrees_with_torch(tmp_path):
+    grid = torch.arange(24.0).view(2, 3, 4)
+    views = [grid.permute(2, 0, 1)[1:], grid[:0], grid.bfloat16(), grid > 3, torch.tensor(7)]
+    torch.save({"views": views, "plain": (1, 2.5, None, {"a": "ε"})}, tmp_path / "odd.pt")
+    for file in [tmp_path / "odd.pt", *Path(__file__).parents[1].rglob("checkpoint.pt")]:
+        ours, theirs = unpickling.load(file), torch.load(file, weights_only=True)
+        for one, other in zip(tree_leaves(ours), tree_leaves(theirs), strict=True):
+            if isinstance(other, torch.Tensor):
+                torch.testing.assert_close(one, other, rtol=0, atol=0, equal_nan=True)
+            else:
+                assert repr(one) == repr(other)
+
+
+@pytest.mark.parametrize("container", [None, "state_dict", "model"])
+@pytest.mark.parametrize("prefix", ["", "module.", "_orig_mod.module.", "model.net._orig_mod."])
+def test_weights_of_wrapped_and_compiled_models_lose_the_wrappers_names(
+    tmp_path, prefix, container
 ):
-    tiny.run(out=tmp_path).train(until=1, progress=False)
-    monkeypatch.setattr(torch, "__version__", torch.torch_version.TorchVersion(version))
-    tiny.run(out=tmp_path), oatlab.recorded_model("oat")
-    assert not recwarn
-    oatlab.Run.load(tmp_path)
-    assert len(recwarn) == warnings
+    state = tiny.network().state_dict()
+    saved = {prefix + key.replace("features.", "features._orig_mod."): state[key] for key in state}
+    torch.save({container: saved, "epoch": 3} if container else saved, tmp_path / "w.pt")
+    assert tiny.same_weights(weights.read_weights(tmp_path / "w.pt"), state)

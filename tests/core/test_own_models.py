@@ -51,6 +51,9 @@ ODD_MODELS = {
     "tuple": lambda f, x: (x, f(x)),
     "convolutional head": lambda f, x: f(x)[:, :, None, None],
     "in place": lambda f, x: f(x.mul_(2) / 2),
+    "softmax": lambda f, x: f(x).softmax(1),
+    "softmax by hand": lambda f, x: f(x).exp() / f(x).exp().sum(1, keepdim=True),
+    "log softmax, squeezed": lambda f, x: f(x)[:, :, None].squeeze().log_softmax(1),
 }
 
 
@@ -58,8 +61,13 @@ ODD_MODELS = {
 def test_an_odd_model_is_tested_attacked_and_trained_as_the_plain_one_is(call):
     def results(model):
         options = {"eps": 0.03, "steps": 2, "step_size": 0.01, "random_start": False}
-        found = [scores(model), pgd(model, X, Y, **options), oatlab.oat_loss(model, X, Y, X[:5])]
-        return [*found, tiny.run(model=model, method="trades").train(3, False).history["loss"]]
+        found = [
+            scores(model, batch_size=199),
+            pgd(model, X, Y, **options),
+            oatlab.oat_loss(model, X, Y, X[:5]),
+        ]
+        run = tiny.run(model=model, method="trades", precision="fp32").train(3, False)
+        return [*found, torch.tensor(run.history["loss"])]
 
     torch.testing.assert_close(results(Around(call)), results(Around(lambda f, x: f(x))))
 
@@ -105,12 +113,20 @@ def test_a_head_with_more_classes_than_the_data_gets_a_warning(outputs, count):
     assert not oatlab.evaluate(linear(), TensorDataset(X[Y < 2][:9], Y[Y < 2][:9]), []).warnings
 
 
-@pytest.mark.parametrize("last", [nn.Softmax(1), nn.Sigmoid()])
-def test_training_a_model_that_gives_probabilities_gets_a_warning(last):
-    with pytest.warns(OatlabWarning, match="needs logits"):
-        tiny.run(model=nn.Sequential(linear(), last)).step()
-    with pytest.warns(OatlabWarning, match="needs logits"):
-        oatlab.oat_loss(nn.Sequential(linear(), last), X, Y, X)
+def test_training_a_model_that_ends_in_a_sigmoid_is_refused():
+    with pytest.raises(UserError, match="needs logits"):
+        tiny.run(model=nn.Sequential(linear(), nn.Sigmoid())).step()
+    with pytest.raises(UserError, match="needs logits"):
+        oatlab.oat_loss(nn.Sequential(linear(), nn.Sigmoid()), X, Y, X)
+
+
+@pytest.mark.parametrize("wrap", [lambda it: it, lambda it: Around(lambda _, x: it(x))])
+def test_every_weight_gets_a_gradient_under_autocast(wrap):
+    model = tiny.network()
+    with torch.autocast("cpu"):
+        loss = oatlab.oat_loss(wrap(model), X[:8], Y[:8], X[8:16], attack=Attack(0.03, 2, 0.02))
+    loss.backward()
+    assert all(weight.grad is not None for weight in model.parameters())
 
 
 @pytest.mark.parametrize("how", ["the layer in eval mode", "its weights frozen, all in eval mode"])
