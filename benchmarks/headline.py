@@ -41,10 +41,9 @@ run = oatlab.Run(config.replace(alpha=0.0, steps=1200, validate_every=40), cars,
 oatlab.live(run, cue="brightness", pace=30)
 """
 DRAG_REPORT = """
-from oatlab.views.arms import watched
 moved = next(step for step, alpha in enumerate(run.history["alpha"]) if alpha)
 print(f"α was dragged to {run.alpha:g} at step {moved}. The conflicting group, every 40 steps:")
-print(*(f"{100 * value:.0f}" for value in watched(run, "conflicting").values()))
+print(*(f"{100 * value:.0f}" for value in run.readings["conflicting"].values()))
 """
 
 

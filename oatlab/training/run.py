@@ -108,6 +108,8 @@ class Run:
         self._sampler = Sampler(config, self.model, classes, attacker, augment, **sources)
         self._validator = Validator(config, attacker, validation_set, self.train_set, self.ood)
         self._history = History()
+        self.readings: dict[str, dict[int, float]] = {}  # name -> step -> value
+        self.panel: Any = None  # what a stopped panel needs to go on
         self._alpha, self._gamma = config.alpha, config.gamma
         self.steps_done, self._mid_step = 0, False
         self._save_at = time.monotonic() + CHECKPOINT_SECONDS
@@ -209,7 +211,8 @@ class Run:
         twin.alpha = self.alpha if alpha is None else alpha
         twin.gamma = self.gamma if gamma is None else gamma
         twin.model = copy.deepcopy(self.model)
-        twin._folder = twin._autosave = None
+        twin._folder = twin._autosave = twin.panel = None
+        twin.readings = copy.deepcopy(self.readings)
         twin._optimiser = Optimiser(twin.model, self.config, self._optimiser.for_copy(twin.model))
         twin._history, twin._validator = History(), validator
         twin._restore({**self._state(), "alpha": twin.alpha, "gamma": twin.gamma})

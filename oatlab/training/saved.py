@@ -35,6 +35,7 @@ class SavedRun(Run):
         self._alpha, self._gamma = state["alpha"], state["gamma"]
         self._history = History()
         self._history.restore(state["history"])
+        self.readings, self.panel = {}, None
 
     def __getattr__(self, name: str) -> Any:
         if name not in FOR_TRAINING:

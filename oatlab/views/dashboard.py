@@ -9,50 +9,85 @@ from matplotlib.lines import Line2D
 from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
+from oatlab.evaluation.accuracy import sample
 from oatlab.training import Run
+from oatlab.training.validation import PROBES, confidence_profile
 from oatlab.views import curves, style
-from oatlab.views.arms import SYMBOLS, Arms, knob_value
+from oatlab.views.curves import SYMBOLS
 from oatlab.views.groups import WORST, Slope, Strip
 from oatlab.views.painter import Painter
+from oatlab.views.trainer import Trainer, knob_value
 
 COLOURS = {"baseline": style.BASELINE, "twin": style.TWIN, "run": style.OAT}  # bottom to top
 TEXT_ROOM = 370  # characters × font size that fit beside the plots
 UNIFORM = {"color": style.GUIDE, "linestyle": ":", "linewidth": 1.2, "label": "uniform"}
 
 
-def _layout(arms: Arms) -> tuple[list[Any], list[float]]:
+def _layout(trainer: Trainer) -> tuple[list[Any], list[float]]:
     """The plots' names, row by row, and the rows' heights."""
-    if arms.by_group:
-        side = "numbers" if arms.cue is None else "slope"
-        last = "knob" if arms.run.knob else "target_loss"
+    if trainer.by_group:
+        side = "numbers" if trainer.cue is None else "slope"
+        last = "knob" if trainer.run.knob else "target_loss"
         rows = [["accuracy", "numbers"], ["accuracy", side], [last, side], ["strip", "strip"]]
-        return rows, [1.0, 1.4, 0.65, 1.15]
-    if arms.run.knob:
+        return rows, [1.35, 1.05, 0.65, 1.15]
+    if trainer.run.knob:
         rows = [[name, "profile"] for name in ("target_loss", "ood_loss", "knob")]
         return [["accuracy", "numbers"], *rows], [2.6, 1.15, 1.15, 0.8]
     return [["accuracy", "numbers"], ["target_loss", "numbers"]], [2.6, 1.15]
 
 
-def _accuracies(arms: Arms) -> list[tuple[str, bool, Any]]:
+def _accuracies(trainer: Trainer) -> list[tuple[str, bool, Any]]:
     """Each curve's name, whether it is a watched set, and its line style. Solid matters most."""
-    if arms.by_group:
-        dashes = ["-", "--", "-.", (0, (8, 2))][: len(arms.by_group.sets)]
-        groups = zip(arms.by_group.sets, reversed(dashes), strict=True)
+    if trainer.by_group:
+        dashes = ["-", "--", "-.", (0, (8, 2))][: len(trainer.by_group.sets)]
+        groups = zip(trainer.by_group.sets, reversed(dashes), strict=True)
         return [*((name, True, dash) for name, dash in groups), (WORST, True, ":")]
-    measures = [("robust", False)] if arms.run.config.method != "standard" else []
-    measures += [(name, True) for name in arms.watch]
+    measures = [("robust", False)] if trainer.run.config.method != "standard" else []
+    measures += [(name, True) for name in trainer.watch]
     others = zip(measures, ["-", ":", "-."], strict=False)
     return [("clean", False, "--"), *((*measure, dash) for measure, dash in others)]
 
 
+def _limits(name: str, values: np.ndarray, run: Run) -> tuple[float, float]:
+    """Room for `values`. Limits move in jumps, because each move costs a new background."""
+    chance = math.log(len(run.target.classes))  # the loss of a uniform prediction
+    values = values[np.isfinite(values)]
+    bottom, top = float(values.min(initial=chance)), float(values.max(initial=0))
+    if name == "accuracy":
+        return 0, 60 if top <= 60 and run.config.method != "standard" else 100
+    if name == "profile":
+        return 0, 50 if top <= 50 and len(run.target.classes) > 4 else 100
+    if name == "target_loss":
+        high = math.ceil(2 * max(top, chance + 0.1)) / 2 if top < 5 else curves.round_up(top)
+        return math.floor(2 * bottom) / 2, high
+    if name == "ood_loss" and run.knob == "alpha":  # Against a uniform label, no loss is lower.
+        return chance, chance + curves.round_up(max(top - chance, 0.2))
+    return 0, curves.round_up(max(top, 1))
+
+
+def _heading(role: str, run: Run, step: int) -> str:
+    """Whose figures these are: the run, the α that it had at `step`, and how far it had got."""
+    name = "OAT" if run.knob else "No OOD data"
+    if role != "run":
+        name = "Twin" if role == "twin" else "Reference" if run.knob else "Baseline"
+    if run.knob:
+        now = knob_value(run)
+        then = run.history[run.knob][step - 1] if step else now
+        name += f", {SYMBOLS[run.knob]} = {then:g}" + (f", now {now:g}" if now != then else "")
+    if run.config.steps and step < run.config.steps:
+        return f"{name}\nstep {step:,} of {run.config.steps:,}, unfinished"
+    return f"{name}\nstep {step:,}"
+
+
 class Dashboard:
-    def __init__(self, arms: Arms, projector: bool = False) -> None:
-        self.arms = arms
+    def __init__(self, trainer: Trainer, projector: bool = False) -> None:
+        self.trainer = trainer
         self._font, self._thickness = (15, 3.0) if projector else (10, 1.8)
-        height = 5.6 if arms.by_group else 5.2
+        self._key_size = 12.5 if projector else 10
+        height = 5.6 if trainer.by_group else 5.2
         self.figure, _ = style.figure(size=(11, 6.6) if projector else (10, height))
         self.figure.clear()
-        rows, heights = _layout(arms)
+        rows, heights = _layout(trainer)
         self.axes: dict[str, Any] = self.figure.subplot_mosaic(
             rows, height_ratios=heights, width_ratios=[2.2, 1]
         )
@@ -60,7 +95,7 @@ class Dashboard:
             style.style_axes(axes, self._font)
         # These share the step axis.
         self._stack = {name: self.axes[name] for name, _ in rows if name != "strip"}
-        self._accuracies = _accuracies(arms)
+        self._accuracies = _accuracies(trainer)
         self._lines: dict[tuple[str, str, str], Line2D] = {}
         self._texts: dict[str, Text] = {}
         self._label_stack()
@@ -68,21 +103,23 @@ class Dashboard:
         if "profile" in self.axes:
             self._label_profile()
         self._strip = self._slope = None
-        if arms.by_group:
-            classes = arms.run.target.classes
-            self._strip = Strip(self.axes["strip"], arms.by_group, classes, self._font)
-        if arms.by_group and arms.cue is not None:
-            self._slope = Slope(self.axes["slope"], arms.by_group, arms.run, arms.cue, self._font)
+        if trainer.by_group:
+            classes = trainer.run.target.classes
+            self._strip = Strip(self.axes["strip"], trainer.by_group, classes, self._font)
+        if trainer.by_group and trainer.cue is not None:
+            self._slope = Slope(
+                self.axes["slope"], trainer.by_group, trainer.run, trainer.cue, self._font
+            )
         self._painter = Painter(self.figure)
 
     def frame(self) -> bytes:
         """The picture now, as a PNG."""
         with style.DRAWING:
-            furthest = max(run.steps_done for run in self.arms.training)
-            span = int(max(self.arms.last_step or curves.round_up(max(furthest, 500)), furthest))
+            furthest = max(run.steps_done for run in self.trainer.training)
+            span = int(max(self.trainer.last_step or curves.round_up(max(furthest, 500)), furthest))
             self.axes["accuracy"].set_xlim(0, 1.01 * span)
             for role in ("run", "baseline", "twin"):
-                if (run := getattr(self.arms, role)) is not None:
+                if (run := getattr(self.trainer, role)) is not None:
                     self._update(role, run, span)
             self._fit_heights()
             moving: list[Artist] = [*self._lines.values(), *self._texts.values()]
@@ -95,7 +132,7 @@ class Dashboard:
             "accuracy": "accuracy (%)",
             "target_loss": "target\nloss",
             "ood_loss": "OOD\nloss",
-            "knob": SYMBOLS.get(str(self.arms.run.knob)),
+            "knob": SYMBOLS.get(str(self.trainer.run.knob)),
         }
         top, *_, bottom = self._stack.values()
         for name, axes in self._stack.items():
@@ -112,7 +149,7 @@ class Dashboard:
         self.figure.align_ylabels(list(self._stack.values()))
         legend = top.legend(
             [Line2D([], [], color="black", linestyle=dash) for *_, dash in self._accuracies],
-            [name if own else f"{name} (validation)" for name, own, _ in self._accuracies],
+            [name if watched else f"{name} (validation)" for name, watched, _ in self._accuracies],
             loc="lower left",
             bbox_to_anchor=(0, 1),
             ncols=2 if self._font > 12 else 4,
@@ -124,7 +161,7 @@ class Dashboard:
             text.set_parse_math(False)  # A watched set's name is the user's text.
 
     def _label_profile(self) -> None:
-        classes, profile = len(self.arms.run.target.classes), self.axes["profile"]
+        classes, profile = len(self.trainer.run.target.classes), self.axes["profile"]
         profile.set_title("Confidence on OOD images", fontsize=min(self._font, 13))
         profile.set(xlim=(0.5, classes + 0.5), xlabel="class, likeliest first")
         profile.set_ylabel("mean probability (%)")
@@ -132,44 +169,44 @@ class Dashboard:
         profile.xaxis.set_major_locator(MaxNLocator(5, integer=True))
         profile.axhline(100 / classes, **UNIFORM)
         profile.legend(loc="upper right", frameon=False, fontsize=self._font)
-        if self.arms.run.knob == "alpha":
+        if self.trainer.run.knob == "alpha":
             self.axes["ood_loss"].axhline(math.log(classes), **UNIFORM)
-        baseline, ood = self.arms.baseline, self.arms.run.ood
+        baseline, ood = self.trainer.baseline, self.trainer.run.ood
         if baseline and baseline.ood is None and ood is not None:
-            self._line("baseline", "profile").set_data(*curves.borrowed_profile(baseline, ood))
+            means = confidence_profile(baseline.model, sample(ood, PROBES))
+            self._line("baseline", "profile").set_data(*curves.profile(means))
 
     def _update(self, role: str, run: Run, span: int) -> None:
-        drawn = curves.per_step(run, span) | ({"profile": curves.profile(run)} if run.knob else {})
+        drawn = curves.per_step(run.history, run.knob, span)
+        if run.knob and run.validation["step"]:
+            drawn["profile"] = curves.profile(run.validation["ood_profile"][-1])
         for name in drawn.keys() & self.axes.keys():
             self._line(role, name).set_data(*drawn[name])
         if self._strip and role == "run":
-            self._strip.show(self.arms.readings[run])
+            self._strip.show(self.trainer.latest[run], self._colour(role))
         if self._slope:
-            colour = self._colour(role)  # The theory's figures draw OAT's shortcut in orange.
-            self._slope.show(
-                self.arms.readings[run], style.NONROBUST if colour == style.OAT else colour
-            )
-        latest = []
+            self._slope.show(self.trainer.latest[run], self._colour(role))
+        newest = {}
         for name, is_watched, dash in self._accuracies:
-            steps, values = curves.accuracy(run, name, is_watched)
+            if is_watched:
+                steps, values = curves.percentages(*zip(*run.readings[name].items(), strict=True))
+            else:
+                steps, values = curves.percentages(run.validation["step"], run.validation[name])
             # A dot on the newest point, so that a curve of one point shows too.
             dot = {"marker": "o", "markevery": [-1] if len(steps) else None}
             self._line(role, "accuracy", dash).set(data=(steps, values), **dot)
             if len(values) and not math.isnan(values[-1]):
-                latest.append(f"{name} {values[-1]:.0f}%")
-        title = {"run": "OAT" if run.knob else "No OOD data"}.get(role, role.capitalize())
-        if run.knob:
-            title += f", {SYMBOLS[run.knob]} = {knob_value(run):g}"
-        if role == "baseline" and run.config.steps and not run.finished:
-            title += f" (unfinished: {run.steps_done:,} steps)"
-        numbers = ", ".join(latest[:2])
-        size = min(self._font + 1, 14, TEXT_ROOM / max(len(title), len(numbers)))
-        self._text(role).set(text=f"{title}\n{numbers}", fontsize=size)
+                newest[f"{name} {values[-1]:.0f}%"] = int(steps[-1])
+        step = max(newest.values(), default=run.steps_done)
+        numbers = ", ".join([text for text, at in newest.items() if at == step][:2])
+        text = f"{_heading(role, run, step)}\n{numbers}"
+        size = min(self._key_size, TEXT_ROOM / max(map(len, text.splitlines())))
+        self._text(role).set(text=text, fontsize=size)
 
     def _line(self, role: str, name: str, dash: Any = "-") -> Line2D:
         if (role, name, dash) not in self._lines:
             line = Line2D([], [], color=self._colour(role), linestyle=dash)
-            if name == "profile" and len(self.arms.run.target.classes) <= 20:
+            if name == "profile" and len(self.trainer.run.target.classes) <= 20:
                 line.set_marker("o")
             line.set(linewidth=self._thickness, markersize=2.6 * self._thickness)
             line.set_zorder(3 + list(COLOURS).index(role))
@@ -183,7 +220,7 @@ class Dashboard:
                 "",
                 (-0.12 if self.axes.keys() & {"profile", "slope"} else 0.04, 1),
                 xycoords="axes fraction",
-                xytext=(0, self._font * (1.5 - 2.9 * len(self._texts))),
+                xytext=(0, 1.5 * self._font - 4 * self._key_size * len(self._texts)),
                 textcoords="offset points",
                 color=self._colour(role),
                 verticalalignment="top",
@@ -193,13 +230,13 @@ class Dashboard:
         return self._texts[role]
 
     def _colour(self, role: str) -> str:
-        is_a_baseline = role == "run" and not self.arms.run.knob and not self.arms.baseline
+        is_a_baseline = role == "run" and not self.trainer.run.knob and not self.trainer.baseline
         return style.BASELINE if is_a_baseline else COLOURS[role]
 
     def _fit_heights(self) -> None:
         for name, axes in self.axes.items():
             if lines := [line.get_ydata() for line in self._lines.values() if line.axes is axes]:
-                low, high = curves.limits(name, np.concatenate(lines), self.arms.run)
+                low, high = _limits(name, np.concatenate(lines), self.trainer.run)
                 margin = (0.03 if name in ("accuracy", "profile") else 0.08) * (high - low)
                 # Only outwards, or a noisy newest point would make the axis jump to and fro.
                 bottom, top = (low, high) if axes.get_autoscaley_on() else axes.get_ylim()

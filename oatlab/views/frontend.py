@@ -30,8 +30,16 @@ def has_browser() -> bool:
         return False
     if "google.colab" in sys.modules:
         return True
-    request = kernel().get_parent("shell") if hasattr(kernel(), "get_parent") else {}
-    return bool(request.get("content", {}).get("allow_stdin", True))
+    return bool(_request().get("content", {}).get("allow_stdin", True))
+
+
+def page() -> str | None:
+    """The id of the page whose message the kernel is answering. A reload changes it."""
+    return _request().get("header", {}).get("session")
+
+
+def _request() -> dict[str, Any]:
+    return kernel().get_parent("shell") if hasattr(kernel(), "get_parent") else {}
 
 
 def scroll_into_view() -> Any:

@@ -25,6 +25,7 @@ WORST = "worst group"
 
 
 class Reading(NamedTuple):
+    step: int
     accuracy: dict[str, float]  # on each group, and on the worst class of any
     strip: Tensor  # the class predicted for each image of the strip
     response: np.ndarray  # on each probe, the probability of the class that is highest in the cue
@@ -70,7 +71,7 @@ class Groups:
         if self.probes is not None:
             response = predict(run.model, self.probes).softmax(1)[:, self.high_class].numpy()
         guesses = predict(run.model, self.strip).argmax(1)
-        return Reading({**accuracy, WORST: min(by_class)}, guesses, response)
+        return Reading(run.steps_done, {**accuracy, WORST: min(by_class)}, guesses, response)
 
 
 def _check(groups: Mapping[str, ImageSet], run: Run) -> None:
@@ -100,18 +101,21 @@ class Strip:
             axes.imshow(pixels, extent=(place + 0.1, place + 0.9, 0, 0.8), interpolation="nearest")
         axes.set(xlim=(0, SHOWN), ylim=(-0.28, 0.8))
         axes.set_axis_off()
-        title = f"Test images of the group “{list(groups.sets)[-1]}”, and the prediction now"
-        axes.set_title(style.literal(title), fontsize=min(font, 13), loc="left")
+        self._subject = style.literal(f"Test images of the group “{list(groups.sets)[-1]}”")
+        self._title = axes.set_title(" ", fontsize=min(font, 13), x=0, ha="left")
         look = {"ha": "center", "va": "top", "fontsize": 9, "parse_math": False}
-        self.artists = [
+        self._captions = [
             axes.text(place + 0.5, -0.06, "", look) for place in range(len(groups.strip))
         ]
+        self.artists = [self._title, *self._captions]
 
-    def show(self, reading: Reading) -> None:
+    def show(self, reading: Reading, colour: str) -> None:
         assert self.labels is not None
-        for text, guess, label in zip(self.artists, reading.strip, self.labels, strict=True):
-            mark, colour = ("✓", "black") if guess == label else ("✗", style.TWIN)
-            text.set(text=f"{mark} {self.classes[guess][:10]}", color=colour)
+        title = f"{self._subject}, and the prediction at step {reading.step:,}"
+        self._title.set(text=title, color=colour)
+        for text, guess, label in zip(self._captions, reading.strip, self.labels, strict=True):
+            mark, weight = ("✓", "normal") if guess == label else ("✗", "bold")
+            text.set(text=f"{mark} {self.classes[guess][:10]}", color=colour, weight=weight)
 
 
 class Slope:

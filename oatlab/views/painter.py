@@ -19,7 +19,7 @@ class Painter:
         self._background: Any = None
         self._background_of: tuple[Any, ...] | None = None
 
-    def frame(self, moving: Iterable[Artist] | None = None) -> bytes:
+    def frame(self, moving: Iterable[Artist] | None = None, caption: str = "") -> bytes:
         """A PNG of the figure. If only the `moving` artists have changed, only they are drawn.
 
         The background is drawn again when an axis's limits, or the set of moving artists, change.
@@ -28,7 +28,7 @@ class Painter:
             if moving is None:
                 self._background_of = None
                 self._draw()
-                return encode(self.figure)
+                return encode(self.figure, caption)
             artists = sorted(moving, key=lambda artist: artist.get_zorder())
             state = (artists, [(axes.get_xlim(), axes.get_ylim()) for axes in self.figure.axes])
             if state != self._background_of:
@@ -37,7 +37,7 @@ class Painter:
             self._canvas.restore_region(self._background)
             for artist in artists:
                 self.figure.draw_artist(artist)
-            return encode(self.figure)
+            return encode(self.figure, caption)
 
     def _draw_background(self, moving: list[Artist]) -> None:
         if self._background is None:

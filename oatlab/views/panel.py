@@ -1,11 +1,12 @@
 """The live panel: train in the cell, and between steps answer the widgets and paint if due."""
 
+import signal
 import statistics
+import threading
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from IPython.display import display
 
@@ -14,12 +15,13 @@ from oatlab.data.bias import Cue
 from oatlab.messages import UserError, announce, duration
 from oatlab.training import Run
 from oatlab.views import frontend, style
-from oatlab.views.arms import Arms
 from oatlab.views.controls import Controls
 from oatlab.views.dashboard import Dashboard
+from oatlab.views.output import WidgetOutput
 from oatlab.views.pump import Pump
 from oatlab.views.reloads import Reloads
 from oatlab.views.sliders import error_html
+from oatlab.views.trainer import Trainer
 
 # The wait between frames, in multiples of a frame's cost to the kernel; on a laptop the browser
 # takes as much again from the same cores. Frames come sooner just after a slider has moved, when
@@ -29,11 +31,8 @@ PLOTTED = {"watch", "groups", "cue"}  # Naming one of these arguments replaces a
 CAPTION = "Training curves"
 NO_PUMP = (
     "This kernel cannot answer widgets while a cell runs. The plots are live; to change the "
-    "slider, interrupt the kernel, move it, and call oatlab.live(run) again."
+    "slider, interrupt the kernel, move it, and pass the same run to oatlab.live again."
 )
-
-# The arguments of each call that was stopped early, for the call that goes on with its run.
-_stopped: "WeakKeyDictionary[Run, dict[str, Any]]" = WeakKeyDictionary()
 
 
 class Interrupted(KeyboardInterrupt):
@@ -85,117 +84,152 @@ def live(
         "cue": cue,
     }
     options = {name: value for name, value in given.items() if value is not None}
-    earlier = _stopped.get(run, {}) if isinstance(run, Run) else {}
+    earlier = (run.panel or {}) if isinstance(run, Run) else {}
     if options.keys() & PLOTTED:
         earlier = {name: value for name, value in earlier.items() if name not in PLOTTED}
     options = earlier | options
     projector = options.pop("projector", False) or projector
-    arms = Arms(run, **options)
+    trainer = Trainer(run, **options)
     try:
         if frontend.has_browser():
-            Panel(arms, projector).train()
+            Panel(trainer, projector).train()
         else:
-            _train_unwatched(arms, projector)
+            _train_unwatched(trainer, projector)
     finally:
-        _stopped.pop(run, None)
-        if arms.steps_left:
-            _stopped[run] = {name: getattr(arms, name) for name in given} | {"projector": projector}
-    return arms.twin
+        kept = {name: getattr(trainer, name) for name in given} | {"projector": projector}
+        run.panel = kept if trainer.steps_left else None
+    return trainer.twin
 
 
-def _train_unwatched(arms: Arms, projector: bool) -> None:
-    if arms.last_step is None:
+def _train_unwatched(trainer: Trainer, projector: bool) -> None:
+    if trainer.last_step is None:
         raise UserError(
             "This run has no step limit, and with no browser there is no Stop button. "
             "Give a limit: oatlab.live(run, until=1000)."
         )
     try:
-        while arms.steps_left:
-            arms.advance()
+        while trainer.steps_left:
+            trainer.advance()
     except KeyboardInterrupt:
-        arms.save()
+        trainer.save()
         raise  # Ctrl-C must end a script.
     else:
-        arms.save()
+        trainer.save()
+        trainer.measure()
     finally:
         if frontend.kernel() is not None:
-            dashboard = Dashboard(arms, projector)
+            dashboard = Dashboard(trainer, projector)
             dashboard.frame()
             display(frontend.bundle(style.png(dashboard.figure), CAPTION), raw=True)
 
 
 class Panel:
-    def __init__(self, arms: Arms, projector: bool) -> None:
-        self.arms = arms
+    def __init__(self, trainer: Trainer, projector: bool) -> None:
+        self.trainer = trainer
         self.pump = Pump.attach(frontend.kernel())
-        self.dashboard = Dashboard(arms, projector)
-        self.controls = Controls(arms, self.dashboard.frame(), projector, self.pump is not None)
+        self.dashboard = Dashboard(trainer, projector)
+        self.controls = Controls(trainer, self.dashboard.frame(), projector, self.pump is not None)
         self.reloads = self.pump and Reloads(self.pump, self.controls.box)
-        self._interrupted = self._lost = False
+        self._interrupted = self._interruptible = self._lost = False
         self._costs = deque([0.02], maxlen=5)
         self._painted = self._moved = -EAGER_SECONDS
-        self._stale = False
+        self._stale = True  # A pause must measure and paint.
         self._steps, self._seconds = 0, 0.0  # of this call, without its pauses
 
     def train(self) -> None:
+        on_main_thread = threading.current_thread() is threading.main_thread()
+        previous = signal.signal(signal.SIGINT, self._on_interrupt) if on_main_thread else None
+        try:
+            self._show_and_train()
+        finally:
+            if previous is not None:
+                signal.signal(signal.SIGINT, previous)
+        if self._interrupted or self._lost:
+            raise Interrupted
+
+    def _on_interrupt(self, *_: object) -> None:
+        """Cut short only the network's work. Painting, saving and closing always complete."""
+        self._interrupted = True
+        if self._interruptible:
+            self._interruptible = False
+            raise KeyboardInterrupt
+
+    def _compute(self, work: Callable[[Callable[[], None]], None]) -> None:
+        try:
+            try:
+                self._interruptible = True
+                work(self._listen)
+            finally:
+                self._interruptible = False
+        except KeyboardInterrupt:
+            self._interrupted = True
+
+    def _show_and_train(self) -> None:
         if self.pump is None:
             announce(NO_PUMP)
         self.controls.report(self._status())
-        first = frontend.bundle(self.controls.image.value, CAPTION, self.controls.box)
-        output = display(first, raw=True, display_id=True)
+        self.output = WidgetOutput(self.controls.box, self.controls.image.value, CAPTION)
         try:
-            try:
-                self._loop()
-            except KeyboardInterrupt:
-                self._interrupted = True
-            self.arms.save()
+            self._loop()
+            self.controls.report(self._status())
+            self.trainer.save()
+            self._compute(self.trainer.measure)
         except Exception as error:
             forms = {"text/html": error_html(error), "text/plain": str(error)}
             display(forms, raw=True)
             raise  # Later cells of a "Run All" must not go on as if there were a result.
         finally:
-            self._leave_picture(output)
-        if self.arms.steps_left:
+            self._leave_picture()
+        if self.trainer.steps_left:
             announce(self._farewell())
-        if self._interrupted or self._lost:
-            raise Interrupted
+
+    @property
+    def _stopping(self) -> bool:
+        return self._interrupted or self.controls.stop_asked
 
     def _loop(self) -> None:
-        controls = self.controls
-        while self.arms.steps_left:
+        controls, trainer = self.controls, self.trainer
+        while trainer.steps_left:
             self._listen()
-            if controls.stop_asked or (self.pump and self.pump.rerun()):
-                return
-            if self._must_end_unseen():
-                self._lost = True
-                return
-            if controls.fork_asked and self.arms.twin is None:
-                self.arms.fork()
-                controls.add_knobs()
-                self._notice_move()
             for knob in controls.knobs:
                 if mover := knob.sync():
                     self._notice_move()
-                if mover == "user" and knob.run is self.arms.run:
-                    self.arms.schedule = {}
-            self._paint_if_due()
-            if controls.paused:
+                if mover == "user" and knob.run is trainer.run:
+                    trainer.schedule = {}
+            self._lost = self._must_end_unseen()
+            if self._stopping or self._lost or (self.pump and self.pump.rerun()):
+                return
+            if controls.fork_asked and trainer.twin is None:
+                self._compute(trainer.fork)
+                self._paint()
+                controls.add_knobs()
+                self._notice_move()
+            elif controls.paused:
+                if self._stale:
+                    self._compute(trainer.measure)
+                    self._paint()
+                    self._stale = False
                 controls.report(self._status())
                 time.sleep(0.02)
-                continue
-            began = time.perf_counter()
-            self.arms.advance(between=self._listen)
-            self._keep_pace(began)
-            self._seconds += time.perf_counter() - began
-            self._steps += 1
-            self._stale = True
+            else:
+                self._step()
+
+    def _step(self) -> None:
+        began = time.perf_counter()
+        self._compute(self.trainer.advance)
+        self._stale = True
+        if self._frame_is_due():
+            self._paint()
+        self._keep_pace(began)
+        self._seconds += time.perf_counter() - began
+        self._steps += len(self.trainer.training)
 
     def _must_end_unseen(self) -> bool:
         """A reload has lost the panel. Only a long run, with a folder, trains on without it."""
         if not (self.pump and self.reloads and self.reloads.panel_is_lost()):
             return False
         awaited = self.controls.paused or self.pump.new_page_request is not None
-        return awaited or self.arms.run.folder is None or self.arms.last_step is None
+        return awaited or self.trainer.run.folder is None or self.trainer.last_step is None
 
     def _listen(self) -> None:
         if self.pump:
@@ -204,68 +238,75 @@ class Panel:
             self.controls.report(self._status())  # A large network's step takes a while to end.
 
     def _keep_pace(self, began: float) -> None:
-        if self.arms.pace:
-            due = began + 1 / (self.arms.pace * len(self.arms.training))
-            while (wait := due - time.perf_counter()) > 0 and not self.controls.stop_asked:
+        if self.trainer.pace:
+            due = began + 1 / self.trainer.pace
+            while (wait := due - time.perf_counter()) > 0 and not self._stopping:
                 time.sleep(min(wait, 0.02))
                 self._listen()
 
     def _notice_move(self) -> None:
         self._moved, self._stale = time.perf_counter(), True
 
-    def _paint_if_due(self) -> None:
+    def _frame_is_due(self) -> bool:
         now = time.perf_counter()
-        eager = self.arms.pace or now - self._moved < EAGER_SECONDS
+        eager = self.trainer.pace or now - self._moved < EAGER_SECONDS
         spacing = EAGER_SPACING if eager else SPACING
         # The median, so that one frame with a new background does not freeze the next.
-        if self._stale and now - self._painted >= spacing * statistics.median_low(self._costs):
-            self.controls.image.value = self.dashboard.frame()
-            self.controls.report(self._status())
-            self._painted, self._stale = time.perf_counter(), False
-            self._costs.append(self._painted - now)
+        return now - self._painted >= spacing * statistics.median_low(self._costs)
+
+    def _paint(self) -> None:
+        began = time.perf_counter()
+        self.controls.image.value = frame = self.dashboard.frame()
+        self.output.update(frame, CAPTION)
+        self.controls.report(self._status())
+        self._painted = time.perf_counter()
+        self._costs.append(self._painted - began)
 
     def _progress(self) -> str:
-        last = self.arms.last_step
-        return f"step {self.arms.run.steps_done:,}" + (f" of {last:,}" if last else "")
+        last = self.trainer.last_step
+        return f"step {self.trainer.run.steps_done:,}" + (f" of {last:,}" if last else "")
 
     def _farewell(self) -> str:
-        if not self.arms.steps_left:
+        if not self.trainer.steps_left:
             return f"Ended at {self._progress()}."
         why = ", as the page was reloaded" if self._lost else ""
-        unfinished = " Other cells will see an unfinished run." if self.arms.last_step else ""
-        anew = "resumes from its folder" if self.arms.run.folder else "starts from step 0"
+        unfinished = " Other cells will see an unfinished run." if self.trainer.last_step else ""
+        anew = "resumes from its folder" if self.trainer.run.folder else "starts from step 0"
+        # No variable is named: by the time that this is read, it may hold another run.
         return (
             f"Stopped at {self._progress()}{why}.{unfinished}\n"
-            "To go on with the same plots and twin, call oatlab.live(run) on this run in a new "
+            "To go on with the same plots and twin, pass this same run to oatlab.live in a new "
             f"cell. A cell that makes the run again {anew}."
         )
 
     def _status(self) -> str:
         status = self._progress()
-        if self.controls.stop_asked:
+        if self._stopping:
             return f"{status}, stopping"
         if self.controls.paused:
             return f"{status}, paused"
-        if self.arms.last_step and self._seconds > 0.5:
-            return f"{status}, {duration(self.arms.steps_left * self._seconds / self._steps)} left"
+        if self.trainer.last_step and self._seconds > 0.5:
+            left = self.trainer.steps_left * self._seconds / self._steps
+            return f"{status}, {duration(left)} left"
         return status
 
-    def _leave_picture(self, output: Any) -> None:
+    def _leave_picture(self) -> None:
         """Replace the widgets by a plain picture, which a saved notebook can show anywhere."""
         self.dashboard.frame()
         picture = style.png(self.dashboard.figure)
         last = frontend.bundle(picture, CAPTION)
+        reloaded = self.pump and self.pump.new_pages  # Such a page gets no printed text.
         self.controls.report(f"{self._progress()}, ended")  # Another view may outlive the output.
-        output.update(last, raw=True)
+        self.output.replace(picture, CAPTION, self._farewell() if reloaded else "")
         if self.pump and (request := self.pump.rerun()):
             # Running the cell again has cleared its output, and other cells may be queued first.
             self.pump.show_under(request, last)
         elif self.reloads and self.reloads.panel_is_lost():
             self.reloads.show_in_next_cell(last, self._farewell())
-        if self.pump and self.pump.new_pages:
+        if reloaded:
             self.controls.freeze(picture, self._farewell())
             return
-        keep_sliders = self.pump is None and bool(self.arms.steps_left)
+        keep_sliders = self.pump is None and bool(self.trainer.steps_left)
         self.controls.close(keep_sliders)
         if keep_sliders:
             for knob in self.controls.knobs:

@@ -4,7 +4,7 @@ A kernel reads its next message only when the running cell ends, so a slider can
 training loop. Threads, `await` and subshells each free the kernel, and each goes wrong under
 "Run All", where later cells must wait for the result. So the loop stays in its cell, and between
 steps it reads the kernel's inbox itself: widget messages are answered at once, and everything else
-joins the kernel's own queue, in order. tests/browser runs this on ipykernel 6 and 7.
+joins the kernel's queue, in order. tests/browser runs this on ipykernel 6 and 7.
 """
 
 import asyncio
@@ -18,11 +18,6 @@ import zmq
 from oatlab.training import interrupts
 
 Message = dict[str, Any]
-
-# The last request to run each cell that a pump has passed on. It outlives one pump, because a
-# request that arrives under one panel may be for the cell of the next.
-_queued: dict[str, Message] = {}
-_tasks: set[Any] = set()  # asyncio holds its tasks only weakly
 
 
 class Pump:
@@ -40,7 +35,10 @@ class Pump:
         self._publish_status = kernel._publish_status
         self._handlers = kernel.shell_handlers
         self._cell = (kernel._parent_ident["shell"], kernel.get_parent("shell"))
-        # Other pages than the cell's own, as after a reload: when each was first heard from.
+        # The last request to run each cell that has joined the kernel's queue. The kernel keeps
+        # them, because a request that arrives under one panel may be for the cell of the next.
+        self._queued: dict[str, Message] = vars(kernel).setdefault("oatlab_queued", {})
+        # Pages other than the one that ran the cell, as after a reload: when each first spoke.
         self.new_pages: dict[str, float] = {}
         self.new_page_request: Message | None = None  # a cell that one of them wants to run
 
@@ -61,7 +59,7 @@ class Pump:
     def rerun(self) -> Message | None:
         """The request to run the busy cell again, if one is waiting."""
         current = self._cell[1]
-        waiting = _queued.get(_cell_of(current))
+        waiting = self._queued.get(_cell_of(current))
         if waiting is None or waiting["msg_id"] == current["msg_id"]:
             return None
         return waiting if waiting["header"]["date"] >= current["header"]["date"] else None
@@ -89,14 +87,13 @@ class Pump:
             if kind == "execute_request":
                 message["content"] = session.unpack(message["content"])
                 if not message["content"].get("silent"):
-                    _queued[_cell_of(message)] = message
+                    self._queued[_cell_of(message)] = message
                     if page in self.new_pages:
                         self.new_page_request = message
         except ValueError:
-            pass  # Malformed or wrongly signed: the kernel will refuse it in its own way.
+            pass  # Malformed or wrongly signed: the kernel will refuse it.
         if inspect.isawaitable(pending := self._enqueue(frames)):
-            _tasks.add(task := asyncio.ensure_future(pending))
-            task.add_done_callback(_tasks.discard)
+            asyncio.ensure_future(pending)  # noqa: RUF006  (the kernel's lock holds waiting tasks)
 
     def _answer(self, sender: Any, message: Message) -> None:
         self._kernel.set_parent(sender, message, "shell")

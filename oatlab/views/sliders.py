@@ -2,7 +2,6 @@
 
 import html
 import math
-import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -13,18 +12,14 @@ from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
 from oatlab.views import frontend
+from oatlab.views.output import WidgetOutput
 from oatlab.views.painter import Painter
 from oatlab.views.style import DRAWING, png
-
-# JupyterLab writes "model not found" in place of widgets whose kernel has gone.
-HIDE_DEAD_WIDGETS = """<style>
-.jp-OutputArea-child:has(+ * .oatlab-copy):not(:has(.oatlab-sliders)) { display: none }
-</style>"""
 
 
 @dataclass(frozen=True)
 class Slider:
-    """A number to drag. Whole `low`, `high` and `step` give whole values.
+    """A number to drag. Integer `low`, `high` and `step` give integer values.
 
     With `log=True` the limits are still values, and `step` is in powers of ten.
     """
@@ -84,13 +79,14 @@ def explore(
     With no browser, as under nbconvert, the figure is shown once at the controls' first values.
     """
     values = {name: control.value for name, control in controls.items()}
+    caption = _caption(controls, values)
     with DRAWING:
         moving = draw(**values)
-        picture = png(figure)
+        picture = png(figure, caption)
         figure.set_layout_engine("none")
     if not frontend.has_browser():
         if frontend.kernel() is not None:
-            display(frontend.bundle(picture, _caption(values)), raw=True)
+            display(frontend.bundle(picture, caption), raw=True)
         return
 
     painter = Painter(figure)
@@ -100,14 +96,15 @@ def explore(
     problem = widgets.HTML()
     row = widgets.HBox(list(inputs.values()), layout=widgets.Layout(flex_flow="row wrap"))
     box = widgets.VBox([frontend.scroll_into_view(), row, image, problem])
-    save = _show_with_copy(box, picture, _caption(values))
+    output = WidgetOutput(box, picture, caption)
 
     def redraw(_change: Any) -> None:
         now = {name: widget.value for name, widget in inputs.items()}
+        caption = _caption(controls, now)
         try:
             with DRAWING:
-                image.value = frame = painter.frame(draw(**now))
-            save(frame, _caption(now))
+                image.value = frame = painter.frame(draw(**now), caption)
+                output.update(frame, caption)
             problem.value = ""
         except Exception as error:  # Jupyter would put it in a log that nobody opens.
             problem.value = error_html(error)
@@ -116,36 +113,9 @@ def explore(
         widget.observe(redraw, "value")
 
 
-def _caption(values: dict[str, Any]) -> str:
-    return "Figure at " + ", ".join(f"{name} = {value}" for name, value in values.items())
-
-
-def _show_with_copy(box: Any, picture: bytes, caption: str) -> Callable[[bytes, str], None]:
-    """Show the widgets, and return a function that sets the picture which the notebook saves.
-
-    Widgets end with their kernel, and updating their output would break off a drag. So the picture
-    is a second output, which stays hidden for as long as the widgets are on the page.
-    """
-    if "google.colab" in sys.modules:  # Colab keeps the widgets' state with the notebook.
-        display(frontend.bundle(picture, caption, box), raw=True)
-        return lambda picture, caption: None
-
-    name = f"oatlab-copy-{box.model_id}"
-    hide = f"<style>.{name} {{ display: none !important }}</style>"
-    box.children += (widgets.HTML(hide, layout=widgets.Layout(display="none")),)
-    box.add_class("oatlab-sliders")
-
-    def copy(picture: bytes, caption: str) -> dict[str, Any]:
-        forms = frontend.bundle(picture, caption)
-        source = f"data:image/png;base64,{forms['image/png']}"
-        tag = f'<img class="oatlab-copy {name}" alt="{html.escape(caption)}" src="{source}">'
-        return forms | {"text/html": tag + HIDE_DEAD_WIDGETS}
-
-    view = frontend.bundle(picture, "Run this cell to get its sliders.", box)
-    del view["image/png"]
-    display(view, raw=True)
-    output = display(copy(picture, caption), raw=True, display_id=True)
-    return lambda picture, caption: output.update(copy(picture, caption), raw=True)
+def _caption(controls: dict[str, Slider | Choice], values: dict[str, Any]) -> str:
+    shown = {name: f"{it:g}" if isinstance(it, float) else it for name, it in values.items()}
+    return "Drawn at " + ", ".join(f"{controls[name].label} = {it}" for name, it in shown.items())
 
 
 def picture_widget(picture: bytes) -> Any:

@@ -1,10 +1,11 @@
 """The course's look: one colour means one thing, and figures are made without `pyplot`.
 
 The colours are Okabe and Ito's, which colour-blind readers can tell apart. Figures have an opaque
-white ground, so they read the same in JupyterLab's dark theme.
+white background, so they read the same in JupyterLab's dark theme.
 """
 
 import io
+import textwrap
 import threading
 from typing import Any
 
@@ -12,7 +13,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from PIL import Image
+from matplotlib.font_manager import findfont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 # Whose result it is.
 BASELINE = "#7F7F7F"  # grey: no OOD data
@@ -75,17 +77,22 @@ def literal(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def png(shown: Figure) -> bytes:
+def png(shown: Figure, caption: str = "") -> bytes:
     """Draw the whole figure, and give a compact PNG for a saved notebook."""
     with DRAWING:
         shown.canvas.draw()
-        return encode(shown, compress_level=6)
+        return encode(shown, caption, compress_level=6)
 
 
-def encode(drawn: Figure, compress_level: int = 1) -> bytes:
+def encode(drawn: Figure, caption: str = "", compress_level: int = 1) -> bytes:
     """What is on the figure's canvas now, as a PNG. Level 1 is the quickest that compresses."""
     assert isinstance(drawn.canvas, FigureCanvasAgg)
     pixels = Image.fromarray(np.asarray(drawn.canvas.buffer_rgba())).convert("RGB")
+    if caption:  # Under the figure, so that no layout has to leave room for it.
+        lines, top = textwrap.wrap(caption, pixels.width // 7), pixels.height
+        pixels = ImageOps.expand(pixels, (0, 0, 0, 17 * len(lines)), "white")
+        font = ImageFont.truetype(findfont("DejaVu Sans"), 12)
+        ImageDraw.Draw(pixels).text((8, top), "\n".join(lines), GUIDE, font)
     file = io.BytesIO()
     pixels.save(file, format="png", compress_level=compress_level)
     return file.getvalue()

@@ -1,6 +1,8 @@
 """A real JupyterLab, and a page of Chromium that uses it as a student would."""
 
+import base64
 import contextlib
+import hashlib
 import json
 import os
 import re
@@ -126,6 +128,9 @@ class Lab:
             content.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
         path = self.folder / f"{secrets.token_hex(4)}.ipynb"
         nbformat.write(content, path)
+        return self._open(path, size, dark)
+
+    def _open(self, path, size, dark=False):
         page = self.browser.new_page(viewport={"width": size[0], "height": size[1]})
         page.set_default_timeout(120_000)
         self.notebooks.append(notebook := Notebook(page, path))
@@ -135,6 +140,12 @@ class Lab:
         if dark:
             notebook.command("apputils:change-theme", theme="JupyterLab Dark")
         return notebook
+
+    def reopen_without_kernel(self, notebook):
+        """Open the file as it was last saved, as another reader would after a shutdown."""
+        copy = self.folder / f"{secrets.token_hex(4)}.ipynb"
+        shutil.copy(notebook.path, copy)
+        return self._open(copy, (1280, 1300))
 
     def close_notebooks(self):
         while self.notebooks:
@@ -261,6 +272,12 @@ class Notebook:
     def save(self):
         self.page.evaluate("jupyterapp.shell.currentWidget.context.save()")
         return nbformat.read(self.path, as_version=4)
+
+    def saved_picture(self, index):
+        """Save, and give the checksum of the cell's picture in the file, as `picture` does."""
+        outputs = self.save().cells[index].outputs
+        (picture,) = [it.data["image/png"] for it in outputs if "image/png" in it.get("data", {})]
+        return ",".join(map(str, hashlib.sha1(base64.b64decode(picture)).digest()))
 
 
 def write_json(path, value):

@@ -6,7 +6,7 @@ import nbformat
 import pytest
 from playwright.sync_api import expect
 
-from browser.jupyter_driver import ROOT
+from browser.jupyter_driver import ROOT, wait_until
 from browser.panel_driver import press, printed, status, step, stop, train_a_little
 
 NEW_RUN = """
@@ -115,6 +115,60 @@ def test_fork_trains_a_twin_under_its_own_slider(start):
     assert len(mine) - len(twins) in (0, 1)
 
 
+def test_pause_and_fork_between_validations_measure_both_networks_there(start):
+    live = "twin = oatlab.live(run, watch={'mine': planted.shapes().test[:50]})"
+    both = "print(json.dumps([[r.readings['mine'], r.validation['step']] for r in (run, twin)]))"
+    notebook = start(live, both, changes="validate_every=10**6")
+    train_a_little(notebook)
+    press(notebook, "Pause")
+    paused_at = step(notebook, "paused")
+    press(notebook, "Fork")
+    notebook.slider("twin α").wait_for()
+    stop(notebook)
+    mine, twins = printed(notebook, 2)
+    assert mine == twins
+    assert list(map(int, mine[0])) == mine[1] == [0, paused_at]
+
+
+def test_a_second_interrupt_while_the_panel_closes_leaves_a_picture_and_no_traceback(start):
+    # The second interrupt comes at the worst moments, which a click could not be sure to hit.
+    twice = """
+import signal
+from unittest import mock
+from oatlab.views import style
+def interrupted(function):
+    return lambda *args: (signal.raise_signal(signal.SIGINT), function(*args))[1]
+run.advance()
+run.validate = interrupted(run.validate)
+with mock.patch.object(style, "png", interrupted(style.png)):
+    oatlab.live(run)"""
+    notebook = start(twice, changes="validate_every=10**6")
+    train_a_little(notebook)
+    notebook.command("notebook:interrupt-kernel")
+    notebook.wait_ended()
+    assert [error.split(":")[0] for error in notebook.errors()] == ["Interrupted"]
+    assert "Stopped at step" in notebook.output(1).inner_text()
+    assert notebook.page.locator(".oatlab-panel").count() == 0
+    assert notebook.output(1).locator("img:visible").count() == 1
+
+
+def test_a_paused_panel_is_saved_as_seen_and_reopens_as_a_picture(start, lab_server):
+    notebook = start(LIVE)
+    train_a_little(notebook)
+    press(notebook, "Pause")
+    status(notebook, "paused")
+    before = notebook.picture()
+    notebook.drag("α", 0)
+    notebook.wait_for_new_picture(before)
+    wait_until(lambda: notebook.saved_picture(1) == notebook.picture(), "the picture to be saved")
+    reopened = lab_server.reopen_without_kernel(notebook)
+    reopened.output(1).get_by_text("model not found").wait_for(state="attached")
+    assert reopened.output(1).inner_text().strip() == ""
+    assert reopened.output(1).locator("img:visible").count() == 1
+    reopened.page.close()
+    stop(notebook)
+
+
 def test_running_the_cell_again_leaves_one_trainer_and_a_visible_panel(start):
     notebook = start(LIVE, "import time; time.sleep(1.5)")
     train_a_little(notebook)
@@ -125,7 +179,7 @@ def test_running_the_cell_again_leaves_one_trainer_and_a_visible_panel(start):
     train_a_little(notebook)
     assert step(notebook) > reached
     assert notebook.page.locator(".oatlab-panel").count() == 1
-    assert notebook.output(1).locator("img").count() == 1
+    assert notebook.output(1).locator("img:visible").count() == 1
     stop(notebook)  # One press is enough, so there was one trainer.
 
 
@@ -140,7 +194,7 @@ def test_the_same_code_in_another_cell_is_not_a_rerun(start):
 
 
 @pytest.mark.parametrize("how", ["Stop", "interrupt"])
-def test_the_run_stops_whole_is_saved_and_goes_on_after_a_resume(start, tmp_path, how):
+def test_the_run_stops_between_steps_is_saved_and_goes_on_after_a_resume(start, tmp_path, how):
     resume = f"stopped = run.steps_done\nrun = new_run(out={str(tmp_path)!r})"
     counts = "print(json.dumps([stopped, run.steps_done]))"
     changes = "checkpoint_every=10**9"
@@ -171,11 +225,10 @@ def test_after_stop_the_next_call_keeps_the_twin_the_watches_and_the_pace(start)
     first = "oatlab.live(run, watch={'mine': planted.shapes().test[:20]}, pace=15)"
     second = """
 import time
-from oatlab.views.arms import watched
 began, before = time.time(), run.steps_done
 twin = oatlab.live(run)
 speed = (run.steps_done - before) / (time.time() - began)"""
-    report = "print(json.dumps([before, twin.steps_done, max(watched(run, 'mine')), speed]))"
+    report = "print(json.dumps([before, twin.steps_done, max(run.readings['mine']), speed]))"
     notebook = start(first, second, report, changes="alpha=0.03, validate_every=1")
     notebook.slider("α").get_by_text("0.03", exact=True).wait_for()
     press(notebook, "Fork")
@@ -201,7 +254,7 @@ def test_the_slider_and_the_plots_fit_a_small_window_after_shift_enter(start):
     stop(notebook)
 
 
-def test_a_reload_brings_back_a_panel_that_was_saved(start):
+def test_a_reload_brings_back_a_panel_that_was_saved_and_saves_its_last_picture(start, lab_server):
     notebook = start("oatlab.live(run, pace=10)", changes="steps=10**6")
     notebook.page.locator(".oatlab-panel").wait_for()
     notebook.save()
@@ -209,8 +262,12 @@ def test_a_reload_brings_back_a_panel_that_was_saved(start):
     train_a_little(notebook)
     press(notebook, "Stop")
     notebook.output(1).get_by_text("Stopped at step").wait_for()
-    assert notebook.output(1).locator("img.widget-image").is_visible()
-    assert "left" not in notebook.output(1).inner_text()
+    wait_until(lambda: "image/png" in notebook.save().cells[1].outputs[0].data, "the last picture")
+    reopened = lab_server.reopen_without_kernel(notebook)
+    reopened.output(1).get_by_text("Stopped at step").wait_for()
+    assert reopened.output(1).locator("img:visible").count() == 1
+    assert "widget" not in reopened.output(1).inner_text()
+    reopened.page.close()
 
 
 @pytest.mark.parametrize("then", ["wait", "run a cell"])
@@ -274,8 +331,8 @@ print(len(widget._instances if hasattr(widget, "_instances") else widget.Widget.
              image.addEventListener('load', () => { if (++frames === 12) done(heights) }) })"""
     )
     assert len(set(heights)) == 1
-    assert notebook.save().cells[2].outputs == early
-    assert "image/png" in early[0].data
+    later = notebook.save().cells[2].outputs
+    assert len(later) == len(early) and later[1].data["image/png"] != early[1].data["image/png"]
     stop(notebook)
     assert set(notebook.save().cells[2].outputs[0].data) == {"image/png", "text/plain"}
     assert printed(notebook, 3) == printed(notebook, 1)  # Every widget has been freed.

@@ -1,6 +1,3 @@
-import base64
-import hashlib
-
 import pytest
 from nbconvert import HTMLExporter
 
@@ -53,7 +50,16 @@ def test_a_slider_redraws_shows_its_errors_and_saves_its_last_picture(lab, stack
 
     seen = notebook.picture()
     assert notebook.output(0).locator("img:visible").count() == 1
-    wait_until(lambda: saved_picture(notebook) == seen, "the last picture to be saved")
+    wait_until(lambda: notebook.saved_picture(0) == seen, "the last picture to be saved")
+
+    notebook.reload()
+    slope = notebook.drag("slope", 0.4)
+
+    def move_is_saved():
+        caption = notebook.save().cells[0].outputs[-1].data["text/plain"]
+        return caption.endswith(f"= {slope:g}") and notebook.saved_picture(0) == notebook.picture()
+
+    wait_until(move_is_saved, "a move after a reload to be saved")
     for session in lab.api("sessions"):
         if session["path"] == notebook.path.name:
             lab.api(f"sessions/{session['id']}", "DELETE")
@@ -84,8 +90,3 @@ def test_new_sliders_scroll_into_view_unless_a_slider_is_in_use(lab, tmp_path, p
     notebook.slider("size").wait_for()
     waiting_to_scroll.wait_for(state="detached")
     assert (first.bounding_box()["y"] != top) == (pointer == "away")
-
-
-def saved_picture(notebook):
-    picture = base64.b64decode(notebook.save().cells[0].outputs[-1].data["image/png"])
-    return ",".join(map(str, hashlib.sha1(picture).digest()))

@@ -7,34 +7,35 @@ import torch
 
 import oatlab
 from oatlab.data import cue_groups
-from oatlab.views import tour
-from oatlab.views.arms import Arms, watched
+from oatlab.views import style, tour
 from oatlab.views.dashboard import Dashboard
+from oatlab.views.trainer import Trainer
 
 
 def redness(images):
     return images[:, 0, 0, 0]
 
 
-def trained(arms):
-    while arms.steps_left:
-        arms.advance()
-    return arms
+def trained(trainer):
+    while trainer.steps_left:
+        trainer.advance()
+    trainer.measure()
+    return trainer
 
 
 @pytest.mark.parametrize("with_ood", [True, False])
 def test_a_cue_gives_each_groups_accuracy_with_no_validation_set(with_ood):
     run, plain = (tiny.run(with_ood, method="standard", val_size=0, validate_every=5) for _ in "12")
-    board = Dashboard(trained(Arms(run, cue=redness)))
+    board = Dashboard(trained(Trainer(run, cue=redness)))
     board.frame()
     assert tiny.same_weights(run.model, plain.train(progress=False).model)
     model, cells = run.model.eval(), []
     for name, images in cue_groups(run.target, redness).items():
         right = (model(images.images / 255).argmax(1) == images.labels).double()
-        assert list(watched(run, name)) == [0, 5, 10, 12]
-        assert watched(run, name)[12] == pytest.approx(right.mean().item())
+        assert list(run.readings[name]) == [0, 5, 10, 12]
+        assert run.readings[name][12] == pytest.approx(right.mean().item())
         cells += [right[images.labels == label].mean().item() for label in images.labels.unique()]
-    assert watched(run, "worst group")[12] == pytest.approx(min(cells))
+    assert run.readings["worst group"][12] == pytest.approx(min(cells))
 
     probes = (run.ood if with_ood else run.target.test).images / 255
     dots = board.axes["slope"].lines[1]
@@ -42,23 +43,35 @@ def test_a_cue_gives_each_groups_accuracy_with_no_validation_set(with_ood):
     assert np.allclose(dots.get_ydata(), model(probes).softmax(1)[:, 3].detach(), atol=1e-5)
 
 
-def test_own_groups_fill_the_strip_and_names_stay_text():
+def test_each_run_has_one_colour_in_every_plot():
+    trainer = Trainer(tiny.run(method="standard"), cue=redness)
+    trainer.fork()
+    board = Dashboard(trainer)
+    board.frame()
+    colours = {text.get_color() for text in board.axes["numbers"].texts}
+    assert len(colours) == 2
+    assert {line.get_color() for line in board.axes["accuracy"].lines} == colours
+    assert {line.get_color() for line in board.axes["slope"].lines[1:]} == colours
+    assert {text.get_color() for text in board.axes["strip"].texts} == {style.OAT}
+
+
+def test_the_users_groups_fill_the_strip_and_names_stay_text():
     classes = ("$5_$10", "b", "c", "d")
     target = oatlab.Dataset(tiny.images(80), tiny.images(40, 1), classes)
     run = oatlab.Run(tiny.config(method="standard"), target, tiny.ood())
     groups = {"day": target.test[:30], "$night_$^": target.test[30:35]}
-    arms = Arms(run, groups=groups, cue="brightness", until=4)
-    board = Dashboard(arms)
-    arms.fork()
-    trained(arms)
+    trainer = Trainer(run, groups=groups, cue="brightness", until=4)
+    board = Dashboard(trainer)
+    trainer.fork()
+    trained(trainer)
     board.frame()
-    shown = arms.by_group.strip
+    shown = trainer.by_group.strip
     assert sorted(shown.labels.tolist()) == sorted(groups["$night_$^"].labels.tolist())
     guesses = run.model.eval()(shown.images / 255).argmax(1)
     captions = [text.get_text() for text in board.axes["strip"].texts]
     assert [caption[2:] for caption in captions] == [classes[guess] for guess in guesses]
     assert [caption[0] == "✓" for caption in captions] == (guesses == shown.labels).tolist()
-    assert list(watched(arms.twin, "day")) == [0, 4]
+    assert list(trainer.twin.readings["day"]) == [0, 4]
 
 
 @pytest.mark.parametrize(

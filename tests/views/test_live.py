@@ -14,8 +14,8 @@ from PIL import Image
 import oatlab
 from oatlab.data import planted
 from oatlab.views import curves, style
-from oatlab.views.arms import Arms, watched
 from oatlab.views.dashboard import Dashboard
+from oatlab.views.trainer import Trainer
 
 TARGET, OOD = planted.shapes(), planted.other_shapes()
 CONFIG = oatlab.Config(
@@ -40,8 +40,8 @@ def test_the_panel_gives_the_weights_of_plain_training_whatever_it_watches():
     ):
         assert torch.equal(ours, theirs)
     accuracy = oatlab.evaluate(plain.model, TARGET.test[:20], attacks=[]).accuracy["clean"]
-    assert list(watched(shown, "test")) == [0, 4, 8, 12]
-    assert watched(shown, "test")[12] == accuracy
+    assert list(shown.readings["test"]) == [0, 4, 8, 12]
+    assert shown.readings["test"][12] == accuracy
 
 
 def test_a_schedule_moves_only_the_run_and_a_twin_is_kept_level():
@@ -53,11 +53,11 @@ def test_a_schedule_moves_only_the_run_and_a_twin_is_kept_level():
 
 
 def test_the_fork_button_starts_at_the_other_extreme_and_cancels_the_schedule():
-    arms = Arms(new_run(alpha=0.0), schedule={1: 1.0}, until=3)
-    arms.fork()
-    while arms.steps_left:
-        arms.advance()
-    assert (arms.run.history["alpha"], arms.twin.history["alpha"]) == ([0] * 3, [1] * 3)
+    trainer = Trainer(new_run(alpha=0.0), schedule={1: 1.0}, until=3)
+    trainer.fork()
+    while trainer.steps_left:
+        trainer.advance()
+    assert (trainer.run.history["alpha"], trainer.twin.history["alpha"]) == ([0] * 3, [1] * 3)
 
 
 def test_an_interrupt_saves_the_run_and_ends_a_script(tmp_path):
@@ -101,11 +101,11 @@ def test_a_mistake_is_named_before_any_step(call, message):
 @pytest.mark.parametrize("changes", [{"method": "pgd"}, {"ood": None}, {"val_size": 0}])
 def test_a_quick_frame_shows_what_a_whole_drawing_would(changes):
     baseline = new_run(None, steps=20).train(progress=False)
-    arms = Arms(new_run(**changes), baseline=baseline, watch={"$a_^$": TARGET.test[:8]})
-    dashboard = Dashboard(arms)
+    trainer = Trainer(new_run(**changes), baseline=baseline, watch={"$a_^$": TARGET.test[:8]})
+    dashboard = Dashboard(trainer)
     first = dashboard.frame()
-    while arms.steps_left:
-        arms.advance()
+    while trainer.steps_left:
+        trainer.advance()
         last = dashboard.frame()
     assert last != first
     # Only where a curve crosses an axis does the order of drawing show.
@@ -116,17 +116,51 @@ def test_a_quick_frame_shows_what_a_whole_drawing_would(changes):
 def test_the_first_frame_holds_its_text_and_names_an_unfinished_baseline(projector):
     watch = {"texture removed": TARGET.test[:8], "texture swapped": TARGET.test[:8]}
     baseline = new_run(None).train(until=5, progress=False)
-    dashboard = Dashboard(Arms(new_run(), baseline=baseline, watch=watch), projector)
+    dashboard = Dashboard(Trainer(new_run(), baseline=baseline, watch=watch), projector)
     dashboard.frame()
     texts = dashboard.axes["numbers"].texts
     assert all(text.get_window_extent().x1 < dashboard.figure.bbox.x1 for text in texts)
-    assert "unfinished: 5 steps" in texts[1].get_text()
+    assert "step 5 of 12, unfinished" in texts[1].get_text()
+
+
+def key(trainer):
+    dashboard = Dashboard(trainer)
+    dashboard.frame()
+    return [text.get_text().splitlines() for text in dashboard.axes["numbers"].texts]
+
+
+def test_a_fork_between_validations_shows_equal_figures_of_the_present_weights():
+    trainer = Trainer(run := new_run(), watch={"test": TARGET.test[:50]})
+    for _ in range(6):
+        trainer.advance()
+    run.alpha = 2.0
+    assert key(trainer)[0][:2] == ["OAT, α = 1, now 2", "step 4 of 12, unfinished"]
+    trainer.fork()
+    mine, twins = key(trainer)
+    accuracy = oatlab.evaluate(run.model, TARGET.test[:50], []).accuracy["clean"]
+    assert mine[1:] == twins[1:]
+    assert mine[1].startswith("step 6 ") and mine[2].endswith(f"test {accuracy:.0%}")
+    assert run.validation["step"] == trainer.twin.validation["step"] == [0, 4, 6]
+
+
+def test_a_call_that_ends_between_validations_measures_its_last_weights():
+    run, baseline = new_run(), new_run(None).train(until=5, progress=False)
+    oatlab.live(run, baseline=baseline, watch={"test": TARGET.test[:20]}, until=7)
+    assert run.validation["step"] == list(run.readings["test"]) == [0, 4, 7]
+    assert baseline.validation["step"][-1] == max(baseline.readings["test"]) == 5
+
+
+def test_a_curve_goes_on_only_while_its_name_means_the_same_images():
+    run = new_run()
+    oatlab.live(run, watch={"same": TARGET.test[:20], "other": TARGET.test[:20]}, until=4)
+    oatlab.live(run, watch={"same": TARGET.test[:20], "other": TARGET.test[20:40]}, until=8)
+    assert (list(run.readings["same"]), list(run.readings["other"])) == ([0, 4, 8], [4, 8])
 
 
 def test_the_curves_are_the_runs_numbers():
     run = new_run(method="pgd")
     oatlab.live(run, schedule={6: 2.0})
-    dashboard = Dashboard(Arms(run))
+    dashboard = Dashboard(Trainer(run))
     dashboard.frame()
 
     def drawn(name):
@@ -145,7 +179,7 @@ def test_a_history_of_80000_steps_paints_quickly():
     for name, column in run.history.items():
         column[:] = list(range(1, 80_001)) if name == "step" else column * 20_000
     run.steps_done = 80_000
-    dashboard = Dashboard(Arms(run))
+    dashboard = Dashboard(Trainer(run))
     dashboard.frame()
     began = time.process_time()
     dashboard.frame()

@@ -28,6 +28,13 @@ def test_painting_only_what_moves_gives_the_whole_drawing_even_after_limits_chan
         assert np.array_equal(pixels(frame), pixels(made._repr_png_()))
 
 
+def test_a_caption_is_written_under_the_figure_and_covers_none_of_it():
+    painter = Painter(figure()[0])
+    plain, one, two = (pixels(painter.frame([], text)) for text in ("", "α = 1", "α = 2"))
+    assert np.array_equal(one[: len(plain)], plain)
+    assert not np.array_equal(one[len(plain) :], two[len(plain) :])
+
+
 def test_figures_leave_the_users_settings_alone():
     before = matplotlib.rcParams.copy()
     figure(2, 2)[0]._repr_png_()

@@ -1,11 +1,10 @@
-"""What a panel trains: a run and perhaps its twin, kept level. Nothing here draws."""
+"""What a panel trains: a run and perhaps its twin, step for step. Nothing here draws."""
 
-import copy
 import math
-from collections.abc import Callable, Mapping
+import zlib
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from numbers import Integral
-from weakref import WeakKeyDictionary
 
 from oatlab.data import ImageSet
 from oatlab.data.bias import Cue
@@ -13,18 +12,9 @@ from oatlab.evaluation import evaluate
 from oatlab.messages import UserError
 from oatlab.training import Run
 from oatlab.training.config import validation_interval
-from oatlab.views.groups import Groups, Reading
+from oatlab.views.groups import WORST, Groups, Reading
 
-SYMBOLS = {"alpha": "α", "gamma": "γ"}
 MOST_WATCHED = 2  # The plot has two line styles to spare.
-
-# run -> name -> step -> accuracy. Kept beside the run, so that a second call goes on with a curve.
-_watched: "WeakKeyDictionary[Run, dict[str, dict[int, float]]]" = WeakKeyDictionary()
-
-
-def watched(run: Run, name: str) -> dict[int, float]:
-    """The accuracy of `run` on the watched images `name`, by step."""
-    return _watched.setdefault(run, {}).setdefault(name, {})
 
 
 def knob_value(run: Run) -> float:
@@ -32,8 +22,8 @@ def knob_value(run: Run) -> float:
 
 
 @dataclass
-class Arms:
-    """The arguments of `oatlab.live`, checked, and the rule for which run steps next."""
+class Trainer:
+    """The arguments of `oatlab.live`, checked, with the stepping and the measuring."""
 
     run: Run
     twin: Run | None = None
@@ -51,13 +41,19 @@ class Arms:
         self.by_group: Groups | None = None
         if self.groups is not None or self.cue is not None:
             self.by_group = Groups.of(self.run, self.groups, self.cue)
-        self.readings: dict[Run, Reading] = {}  # the latest of each run
-        for run in filter(None, (self.baseline, *self.training)):
-            self._measure(run)
+        self.latest: dict[Run, Reading] = {}  # each run's last reading by groups
+        self._read_at: dict[Run, int] = {}
+        for run in self.shown:
+            self._drop_curves_of_other_images(run)
+            self._read(run)
 
     @property
     def training(self) -> list[Run]:
         return [self.run] if self.twin is None else [self.run, self.twin]
+
+    @property
+    def shown(self) -> list[Run]:
+        return self.training if self.baseline is None else [*self.training, self.baseline]
 
     @property
     def last_step(self) -> int | None:
@@ -71,36 +67,60 @@ class Arms:
         return sum(max(0, end - run.steps_done) for run in self.training if not run.finished)
 
     def advance(self, between: Callable[[], None] | None = None) -> None:
-        """One step of whichever run is behind."""
-        run = min((run for run in self.training if not run.finished), key=lambda r: r.steps_done)
-        if run is self.run and run.steps_done in self.schedule:
-            setattr(run, str(run.knob), self.schedule[run.steps_done])
-        run.advance(between)
-        ends = run.finished or run.steps_done == self.until
-        if run.steps_done % validation_interval(run.config) == 0 or ends:
-            self._measure(run)
+        """One step of whichever run is behind, or of both if they are at the same step."""
+        unfinished = [run for run in self.training if not run.finished]
+        step = min(run.steps_done for run in unfinished)
+        for run in [run for run in unfinished if run.steps_done == step]:
+            if run is self.run and step in self.schedule:
+                setattr(run, str(run.knob), self.schedule[step])
+            run.advance(between)
+            if run.steps_done % validation_interval(run.config) == 0 or run.finished:
+                self._read(run)
 
-    def fork(self) -> None:
+    def measure(self, between: Callable[[], None] | None = None) -> None:
+        """Bring every run's figures up to its present step."""
+        for run in self.shown:
+            if run.config.val_size != 0 and run.steps_done not in run.validation["step"][-1:]:
+                run.validate(between)
+            self._read(run)
+
+    def fork(self, between: Callable[[], None] | None = None) -> None:
         """Make the twin. It starts at the other extreme: the knob off if it was on, else on."""
+        self.measure(between)
         on = 1.0 if self.run.knob == "alpha" else 0.5
         self.twin = self.run.fork(**{str(self.run.knob): 0.0 if knob_value(self.run) else on})
         self.schedule = {}  # A move made for the user would now spoil their comparison.
-        _watched[self.twin] = copy.deepcopy(_watched.get(self.run, {}))
-        self._measure(self.twin)
+        self._read(self.twin)
 
     def save(self) -> None:
         for run in self.training:
             run.save()
 
-    def _measure(self, run: Run) -> None:
-        for name, images in self.watch.items():
-            if run.steps_done not in watched(run, name):
-                report = evaluate(run.model, images, attacks=[])
-                watched(run, name)[run.steps_done] = report.accuracy["clean"]
+    def _read(self, run: Run) -> None:
+        """Add the accuracy on each watched set or group to `run.readings`."""
+        if self._read_at.get(run) == run.steps_done:
+            return
+        accuracy = {
+            name: evaluate(run.model, images, attacks=[]).accuracy["clean"]
+            for name, images in self.watch.items()
+        }
         if self.by_group:
-            self.readings[run] = self.by_group.measure(run)
-            for name, accuracy in self.readings[run].accuracy.items():
-                watched(run, name)[run.steps_done] = accuracy
+            self.latest[run] = self.by_group.measure(run)
+            accuracy = self.latest[run].accuracy
+        for name, value in accuracy.items():
+            run.readings.setdefault(name, {})[run.steps_done] = value
+        self._read_at[run] = run.steps_done
+
+    def _drop_curves_of_other_images(self, run: Run) -> None:
+        """An earlier call may have used a name, such as "conflicting", for other images."""
+        sets = self.by_group.sets if self.by_group else self.watch
+        sources = {name: [images] for name, images in sets.items()}
+        if self.by_group:
+            sources[WORST] = list(sets.values())
+        for name, images in sources.items():
+            checksum = {0: _checksum(images)}
+            if run.readings.get(f"checksum of {name}") != checksum:
+                run.readings.update({name: {}, f"checksum of {name}": checksum})
 
     def _check_runs(self) -> None:
         others = {"twin": self.twin, "baseline": self.baseline}
@@ -144,6 +164,11 @@ class Arms:
         distinct = {repr(value): value for value in self.schedule.values()}
         for value in distinct.values():  # Config refuses a bad one now, rather than mid-run.
             self.run.config.replace(**{str(self.run.knob): value})
+
+
+def _checksum(sets: Iterable[ImageSet]) -> float:
+    parts = [part for it in sets for part in (it.images, it.labels) if part is not None]
+    return float(zlib.crc32(b"".join(part.cpu().numpy().tobytes() for part in parts)))
 
 
 def _is_step(value: object) -> bool:
