@@ -22,7 +22,10 @@ ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 OLDEST_PYTHON = (3, 10)
-PIP_INSTALL = ["-m", "pip", "install", "--disable-pip-version-check"]
+PIP_INSTALL = ["-m", "pip", "install", "--disable-pip-version-check", "--no-user"]
+# Settings of pip and uv that would send packages somewhere else than .venv.
+ELSEWHERE = ("target", "prefix", "root", "python", "system_python")
+IN_VENV = "import os, sys; sys.exit(not os.path.samefile(sys.prefix, sys.argv[1]))"
 TWO_WORKERS = ["--numprocesses=logical", "--maxprocesses=2"]  # A later `-n 0` turns this off.
 
 
@@ -64,8 +67,13 @@ def set_up(for_tests: bool) -> None:
     with contextlib.suppress(FileNotFoundError):
         stamp.unlink()  # It is written last, so an interrupted install has none.
     forget_half_installed()
-    if not succeeds("-m", "pip", "--version"):
+    for setting in ELSEWHERE:
+        os.environ.pop(f"PIP_{setting.upper()}", None)
+        os.environ.pop(f"UV_{setting.upper()}", None)
+    # Without its pyvenv.cfg, .venv's Python is the system's, and would install there.
+    if not (succeeds("-c", IN_VENV, str(VENV)) and succeeds("-m", "pip", "--version")):
         make_environment()
+    check_pip_settings(output(str(PYTHON), "-m", "pip", "config", "list"))
     print("Installing packages. PyTorch is large: the first time takes minutes.", flush=True)
     install_torch()
     if call(*PIP_INSTALL, "--editable", ".[dev]" if for_tests else "."):
@@ -75,6 +83,17 @@ def set_up(for_tests: bool) -> None:
             "docs/install.md has other cures."
         )
     stamp.write_text(with_tests if for_tests else wanted, encoding="utf-8")
+
+
+def check_pip_settings(settings: str) -> None:
+    """A file of pip's settings cannot be overruled in part, and the rest may name a proxy."""
+    found = re.search(r"(?m)^(global|install)\.(target|prefix|root|python)='[^']", settings)
+    if found:
+        setting = f"{found.group(1)}.{found.group(2)}"
+        raise Problem(
+            f"pip's setting {setting} would install outside .venv. Remove it with "
+            f"`pip config unset {setting}`, and run this again."
+        )
 
 
 def install_torch() -> None:
@@ -89,7 +108,8 @@ def install_torch() -> None:
         )
         return
     print(f"Choosing PyTorch's build for this machine: {build}.", flush=True)
-    by_uv = ["-m", "uv", "pip", "install", f"--torch-backend={build}", "torch", "torchvision"]
+    by_uv = ["-m", "uv", "pip", "install", "--no-config", "--python", str(PYTHON)]
+    by_uv += [f"--torch-backend={build}", "torch", "torchvision"]
     if call(*PIP_INSTALL, "uv>=0.8") or call(*by_uv):
         print(
             "That build could not be fetched, so pip's default is used. It works, but is larger on "

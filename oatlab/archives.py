@@ -10,6 +10,7 @@ import time
 import unicodedata
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -22,6 +23,9 @@ from oatlab.messages import UserError
 MAX_FILE_BYTES = 2**30  # of a file that is read into memory
 MAX_EXPANSION = 200  # unpacked bytes over packed bytes; photographs give 1 to 3
 FREE_EXPANSION = 2**30  # bytes that any archive may unpack to
+MAX_DEPTH = 100  # folders inside one another
+_MAX_VISITS = 16  # to one folder, through links
+_MAX_HEADER_BYTES = 2**20  # of a tar's long name or extended attributes
 
 _SYSTEM_FILES = {"__macosx", "__pycache__", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r"}
 _SYSTEM_FILES |= {"$recycle.bin", "system volume information", "@eadir"}
@@ -60,6 +64,18 @@ class ExpansionLimit:
                 f"{MAX_EXPANSION} times its size. If you trust it, unpack it yourself."
             )
         self.unpacked += size
+
+
+class _BoundedHeader(tarfile.TarInfo):
+    """tarfile reads a long name or extended header into memory, whatever size it claims."""
+
+    def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:
+        if (
+            self.type in b"LKxXg"
+            and max(self.size, self.offset - archive.offset) > _MAX_HEADER_BYTES
+        ):
+            raise UserError("A header of the tar is over the limit of 1 MiB. Unpack it yourself.")
+        return super()._proc_member(archive)  # type: ignore[misc]
 
 
 def is_archive(head: bytes) -> bool:
@@ -116,10 +132,10 @@ def walk_tar(packed: Member) -> Iterator[Member]:
     limit = ExpansionLimit(packed.name, packed.size)
     archive: Any  # the attributes used below are missing from tarfile's type stubs
     mode: Any = "r:*" if packed.path else "r:"  # compression inside compression evades the limit
-    with packed.open() as file, tarfile.open(fileobj=file, mode=mode) as archive:
+    with packed.open() as file, tarfile.open(None, mode, file, tarinfo=_BoundedHeader) as archive:
         while (info := archive.next()) is not None:
             archive.members.clear()  # tarfile would keep a record of every file that it has passed
-            limit.add(info.size + tarfile.BLOCKSIZE)
+            limit.add(info.offset_data - info.offset + info.size)
             if not info.isdir() and _is_wanted(name := _tidy(info.name)):
                 opener = partial(archive.extractfile, info) if info.isfile() else _refuse_link
                 yield Member(name, info.size, info.mtime, opener)
@@ -134,7 +150,7 @@ def walk_tar(packed: Member) -> Iterator[Member]:
 def reporting_damage(path: Path) -> Iterator[None]:
     try:
         yield
-    except (*_DAMAGE, EOFError, NotImplementedError, UnicodeDecodeError) as error:
+    except (*_DAMAGE, EOFError, NotImplementedError, UnicodeDecodeError, RecursionError) as error:
         reason = str(error).splitlines()[0].rstrip(":") if str(error) else "it ends early"
         raise UserError(
             f"{path.name} is damaged, cut short, or not a zip or tar archive ({reason}). "
@@ -145,11 +161,17 @@ def reporting_damage(path: Path) -> Iterator[None]:
 def scan(root: Path, skip: Path | None = None) -> Iterator[tuple[str, str, list]]:
     """Each folder, its name below `root`, and its files' names, sizes and two times."""
     skipped = skip and os.path.realpath(skip)
+    visits: Counter[str] = Counter()
 
     def visit(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[tuple[str, str, list]]:
         real = os.path.realpath(folder)
-        if real in above or (above and real == skipped):  # the first is a link back to a parent
-            return
+        if above and (real == skipped or (real in above and Path(above[-1]).is_relative_to(real))):
+            return  # The second is a link back to a parent.
+        visits[real] += 1
+        if real in above or visits[real] > _MAX_VISITS:
+            raise UserError(f"The folders link to one another, as at {folder}. Remove the links.")
+        if len(above) > MAX_DEPTH:
+            raise UserError(f"{root} is over {MAX_DEPTH} folders deep. Move the files up.")
         files, folders = [], []
         for entry in _entries(folder):
             if _is_system_file(entry.name):

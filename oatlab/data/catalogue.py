@@ -27,7 +27,7 @@ class CatalogueEntry:
 
 class Remote(NamedTuple):
     url: str
-    checksum: str  # MD5 or SHA-256, told apart by length; "" if the publisher gives none
+    checksum: str  # MD5 or SHA-256, told apart by length; "" to use the host's, if any
     save_as: str = ""  # if not the last part of the URL
 
 
@@ -249,7 +249,6 @@ def _single(megabytes: int, url: str, checksum: str, save_as: str = "") -> Downl
 
 
 def _with_copy(megabytes: int, original: Remote, copy: Remote) -> Download:
-    """The publisher's file comes first, because only its checksum is known."""
     return Download(megabytes, ((original,), (copy,)))
 
 

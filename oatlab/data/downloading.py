@@ -4,7 +4,9 @@ A file gets its real name only once it is verified, so a bad download is never t
 """
 
 import hashlib
+import re
 import shutil
+import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -26,6 +28,8 @@ from oatlab.messages import UserError, announce, progress
 
 TIMEOUT = 20.0  # seconds without a byte
 _ATTEMPTS = 2  # in a row that get no further
+_WAITS = (1, 4, 15)  # seconds before a busy server is asked again, unless it names a time
+_LONGEST_WAIT = 60
 
 
 class _Failed(Exception):
@@ -94,24 +98,26 @@ def _fetch(remote: Remote, stage: Path) -> Path:
     part = path.with_name(path.name + ".part")
     part.touch()
     resumed = part.stat().st_size > 0
-    _complete(remote, part)
-    if resumed and not _verified(remote, part):  # what was kept may have been the bad part
+    verified = _verified(_complete(remote, part), part)
+    if resumed and not verified:  # what was kept may have been the bad part
         part.write_bytes(b"")
-        _complete(remote, part)
-    if not _verified(remote, part):
+        verified = _verified(_complete(remote, part), part)
+    if not verified:
         part.unlink()
         raise _Failed("the file's checksum is wrong")
     rename(part, path)
     return path
 
 
-def _complete(remote: Remote, part: Path) -> None:
-    """Keep resuming for as long as each attempt gets further than any before it."""
+def _complete(remote: Remote, part: Path) -> str:
+    """Keep resuming while each attempt gets further than any before. Returns the checksum due."""
     furthest, idle = part.stat().st_size, 0
     while True:
         try:
-            if _receive(remote, part):
-                return
+            with _request(remote.url, part.stat().st_size) as reply:
+                checksum = remote.checksum or _checksum_from_host(reply)
+                if _receive(reply, part, checksum):
+                    return checksum
             reason = "the file was cut short"
         except requests.RequestException as error:
             stalled = isinstance(error, requests.Timeout) or "timed out" in str(error)
@@ -122,40 +128,59 @@ def _complete(remote: Remote, part: Path) -> None:
             raise _Failed(reason)
 
 
-def _receive(remote: Remote, part: Path) -> bool:
-    """Ask for the rest of the file. True if it is now as long as the server says."""
+def _request(url: str, start: int) -> requests.Response:
+    """Ask for a file from this byte on, and again if the server is busy."""
+    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
+    waits = iter(_WAITS)
+    while True:
+        reply = requests.get(url, headers=headers, stream=True, timeout=TIMEOUT)
+        if reply.status_code not in (429, 503) or not (wait := next(waits, 0)):
+            return reply
+        reply.close()
+        named = reply.headers.get("Retry-After", "")
+        wait = min(int(named), _LONGEST_WAIT) if named.isdecimal() else wait
+        announce(f"The server is busy. Asking again in {wait} s.")
+        time.sleep(wait)
+
+
+def _checksum_from_host(reply: requests.Response) -> str:
+    """Hugging Face gives a large file's SHA-256 in its redirect to the file."""
+    tags = " ".join(step.headers.get("X-Linked-Etag", "") for step in (*reply.history, reply))
+    return match[0] if (match := re.search("[0-9a-f]{64}", tags)) else ""
+
+
+def _receive(reply: requests.Response, part: Path, checksum: str) -> bool:
+    """Write the rest of the file. True if it is now as long as the server says."""
     have = part.stat().st_size
-    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={have}-"} if have else {})
-    with requests.get(remote.url, headers=headers, stream=True, timeout=TIMEOUT) as reply:
-        if reply.status_code == 416:  # there is no rest
-            if reply.headers.get("Content-Range") == f"bytes */{have}":
-                return True
-            part.write_bytes(b"")
-            return False
-        if not reply.ok:
-            raise _Failed(f"HTTP {reply.status_code} {reply.reason}")
-        have = have if reply.status_code == 206 else 0  # not every server can resume
-        length = reply.headers.get("Content-Length", "")
-        total = have + int(length) if length.isdecimal() else None
-        if total is None and not remote.checksum:
-            raise _Failed("it gives no length, so a cut could not be detected")
-        bar = progress(part.stem, total, initial=have, unit="B", unit_scale=True)
-        with bar, part.open("r+b") as file:
-            file.seek(have)
-            for block in reply.iter_content(2**16):
-                if file.tell() == 0:
-                    if is_web_page(block):
-                        raise _Failed("it sent a web page, perhaps a network's sign-in page")
-                    file.truncate()
-                bar.update(file.write(block))
-    return _verified(remote, part) if total is None else part.stat().st_size == total > 0
+    if reply.status_code == 416:  # there is no rest
+        if reply.headers.get("Content-Range") == f"bytes */{have}":
+            return True
+        part.write_bytes(b"")
+        return False
+    if not reply.ok:
+        raise _Failed(f"HTTP {reply.status_code} {reply.reason}")
+    have = have if reply.status_code == 206 else 0  # not every server can resume
+    length = reply.headers.get("Content-Length", "")
+    total = have + int(length) if length.isdecimal() else None
+    if total is None and not checksum:
+        raise _Failed("it gives no length, so a cut could not be detected")
+    bar = progress(part.stem, total, initial=have, unit="B", unit_scale=True)
+    with bar, part.open("r+b") as file:
+        file.seek(have)
+        for block in reply.iter_content(2**16):
+            if file.tell() == 0:
+                if is_web_page(block):
+                    raise _Failed("it sent a web page, perhaps a network's sign-in page")
+                file.truncate()
+            bar.update(file.write(block))
+    return _verified(checksum, part) if total is None else part.stat().st_size == total > 0
 
 
-def _verified(remote: Remote, path: Path) -> bool:
-    if not remote.checksum:
+def _verified(checksum: str, path: Path) -> bool:
+    if not checksum:
         return True
-    digest = hashlib.new("md5" if len(remote.checksum) == 32 else "sha256", usedforsecurity=False)
+    digest = hashlib.new("md5" if len(checksum) == 32 else "sha256", usedforsecurity=False)
     with path.open("rb") as file:
         while block := file.read(2**20):
             digest.update(block)
-    return digest.hexdigest() == remote.checksum
+    return digest.hexdigest() == checksum

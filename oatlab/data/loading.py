@@ -14,7 +14,7 @@ from oatlab.data.cache import LAYOUT_VERSION, cached, data_folder, download_fold
 from oatlab.data.catalogue import CATALOGUE, find, suggestion
 from oatlab.data.fitting import MAX_SIZE, Options, fit
 from oatlab.data.generated import GENERATORS
-from oatlab.data.readers import label_functions, torch_datasets
+from oatlab.data.readers import arrays, label_functions, torch_datasets
 from oatlab.data.readers.label_functions import LabelFunction
 from oatlab.data.readers.labels import EXAMPLE, spelling
 from oatlab.data.sets import Dataset, ImageSet
@@ -141,6 +141,8 @@ def _load_path(
         draft.check()
 
     try:
+        if not (label or options.table) and (mapped := arrays.read_in_place(path, options)):
+            return mapped
         dataset, notes = cached((str(path.resolve()), options), stamp(path) + version, build)
     except (OSError, UserError) as error:
         raise UserError(f"Cannot load {path}. {error}") from None

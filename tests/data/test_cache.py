@@ -181,3 +181,21 @@ def test_load_takes_the_sizes_that_the_first_release_took(tmp_path):
     assert oatlab.load(photographs, size=1536).train.shape[1:] == (1536, 1536)
     with pytest.raises(UserError, match="4096"):
         oatlab.load(photographs, size=4097)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [MemoryError(), OSError("out of memory error when reading image file"), OSError(5, "I/O")],
+)
+def test_a_passing_error_is_not_cached_as_a_bad_image(tmp_path, monkeypatch, error):
+    path, errors, scaled = folder(tmp_path, FILES), [error], decoding.scaled
+
+    def fail_once(*arguments):
+        if errors:
+            raise errors.pop()
+        return scaled(*arguments)
+
+    monkeypatch.setattr(decoding, "scaled", fail_once)
+    with pytest.raises(UserError, match=r"Memory ran out|I/O"):
+        oatlab.load(path)
+    assert len(oatlab.load(path).train) == 3

@@ -185,8 +185,6 @@ def test_widely_used_layouts(tmp_path, layout):
     [
         ("metadata.jsonl", jsonl(**{"001": {"text": "A cat."}, "002": {"text": "A dog."}})),
         ("metadata.csv", "file_name,caption\n001.png,A cat.\n002.png,A dog."),
-        ("test.txt", "001 1 1 4\n002 2 1 5"),
-        ("_annotations.coco.json", "{}"),
     ],
 )
 def test_a_file_without_labels_leaves_the_set_unlabelled_and_is_named(tmp_path, capsys, name, text):

@@ -4,6 +4,7 @@ import hashlib
 import os
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -33,6 +34,13 @@ class Handler(BaseHTTPRequestHandler):
         body = server.files.get(name, TAR)
         if fault == "missing":
             return self.send_error(404)
+        if fault.isdecimal() or fault == "hub":
+            self.send_response(302 if fault == "hub" else int(fault))
+            self.send_header("Location", self.path)
+            self.send_header("X-Linked-Etag", f'"{hashlib.sha256(body).hexdigest()}"')
+            if fault == "429":
+                self.send_header("Retry-After", "86400")
+            return self.end_headers()
         if fault == "page":
             body, start = b"<!DOCTYPE html><html>Sign in to the network</html>", 0
         start = 0 if fault == "no-ranges" else start
@@ -117,6 +125,7 @@ def test_a_bad_source_gives_way_to_the_next(server, fault):
         ("page", "", "web page"),
         ("no-length", "", "no length"),
         ("corrupt", MD5, "checksum is wrong"),
+        ("hub,corrupt", "", "checksum is wrong"),
         ("missing", MD5, "HTTP 404"),
         ("silent", MD5, "stopped answering"),
     ],
@@ -126,6 +135,19 @@ def test_a_bad_download_is_never_kept_as_good(server, fault, checksum, cause):
     with pytest.raises(UserError, match=f"{cause}.*by hand"):
         oatlab.load("places365")
     assert not availability("places365").present
+
+
+def test_the_checksum_in_a_redirect_verifies_a_resumed_download(server):
+    server.offer("hub,cut,hub,fine", checksum="")
+    assert_loads()
+
+
+def test_a_busy_server_is_asked_again_but_not_for_ever(server, monkeypatch):
+    waits = []
+    monkeypatch.setattr(downloading, "time", SimpleNamespace(sleep=waits.append))
+    server.offer("503", "429,503,fine")
+    assert_loads()
+    assert waits == [1, 4, 15, 60, 4]
 
 
 def test_a_later_call_resumes_even_after_a_sign_in_page(server):

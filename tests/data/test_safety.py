@@ -6,6 +6,7 @@ import pickle
 import random
 import struct
 import tarfile
+import tracemalloc
 import warnings
 import zlib
 
@@ -127,3 +128,52 @@ def test_a_damaged_file_loads_or_gives_a_message_and_a_cut_one_never_loads(tmp_p
                 assert len(oatlab.load(path).train) > 0
             except UserError as error:
                 assert path.name in str(error)
+
+
+def long_name_header(size):
+    header = tarfile.TarInfo("././@LongLink")
+    header.type, header.size = tarfile.GNUTYPE_LONGNAME, size
+    return header.tobuf(tarfile.GNU_FORMAT)
+
+
+EXPANDING = {
+    "header.tar": (long_name_header(2**32) + bytes(2**14), "over the limit"),
+    "chain.tar": ((long_name_header(1) + bytes(512)) * 2000, "limit|damaged"),
+    "deep.tar": (tar_bytes({"a/" * 5000 + "1.png": flat(0)}), "over the limit"),
+    "texts.pkl": (pickle.dumps({"names": ["x" * 9000] * 9000}), "would expand"),
+    "lists.pkl": (pickle.dumps(dict.fromkeys(range(3000), [0] * 3000)), "would expand"),
+    "index.pkl": (b"\x80\x02}r\xff\xff\xff\x03.", "no array of images"),
+    "length.pkl": (b"\x80\x05\x96" + (2**29).to_bytes(8, "little"), "damaged"),
+}
+
+
+@pytest.mark.parametrize("name", EXPANDING)
+def test_a_small_file_that_claims_much_memory_gets_little(tmp_path, name):
+    content, cause = EXPANDING[name]
+    path = folder(tmp_path, {name: content}) / name
+    tracemalloc.start()
+    try:
+        with pytest.raises(UserError, match=cause):
+            oatlab.load(path)
+        assert tracemalloc.get_traced_memory()[1] < 2**26
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.skipif(os.name == "nt", reason="links need a privilege, and paths are short")
+def test_links_are_followed_unless_they_loop_or_multiply_and_depth_is_limited(tmp_path):
+    path = folder(tmp_path / "set", FILES)
+    (path / "c").symlink_to(folder(tmp_path / "outside", {"4.png": flat(3)}))
+    (path / "a/up").symlink_to(path)
+    assert contents(oatlab.load(path)) == [(0, "a"), (1, "a"), (2, "b"), (3, "c")]
+    (path / "a/to-b").symlink_to(path / "b")
+    (path / "b/to-a").symlink_to(path / "a")
+    for level in range(30):  # 2 ** 30 ways down, and no loop
+        folder(tmp_path / f"level{level}", {"1.png": flat(0)})
+        for name in ("left", "right") if level else ():
+            (tmp_path / f"level{level}" / name).symlink_to(tmp_path / f"level{level - 1}")
+    for source in (path, tmp_path / "level29"):
+        with pytest.raises(UserError, match="link to one another"):
+            oatlab.load(source)
+    with pytest.raises(UserError, match="folders deep"):
+        oatlab.load(folder(tmp_path / "deep", {"a/" * 110 + "1.png": flat(0)}))

@@ -37,6 +37,7 @@ def build_editable(folder, *_, **__):
 
 def start(project, *arguments):
     environment = os.environ | {"PIP_NO_INDEX": "1", "OATLAB_DATA": "my data"}
+    environment["PIP_TARGET"] = str(project / "elsewhere")
     environment.pop("PYTHONPATH", None)
     # -I -S: with nothing but the standard library.
     command = [Path(sys.executable).resolve(), "-I", "-S", project / "start.py", *arguments]
@@ -78,6 +79,7 @@ def test_from_a_half_made_environment_through_a_failed_install_to_the_tour_and_t
     argv, prefix, _, data = report(first)
     assert argv[1:] == ["lab", str(project / "notebooks"), "--no-browser"]
     assert Path(prefix) == project / ".venv"
+    assert not (project / "elsewhere").exists()
     assert Path(data) == project.parent / "my data"
 
     assert "Installing" not in start(project).stdout
@@ -92,6 +94,13 @@ def test_from_a_half_made_environment_through_a_failed_install_to_the_tour_and_t
 
     (project / "requirements.txt").write_text("# changed\n", encoding="utf-8")
     assert "Installing" in start(project).stdout
+
+
+def test_a_setting_that_sends_packages_elsewhere_is_refused():
+    script = runpy.run_path(str(START))
+    script["check_pip_settings"]("global.timeout='60'\ninstall.target=''")
+    with pytest.raises(script["Problem"], match=r"pip config unset global\.target"):
+        script["check_pip_settings"]("global.timeout='60'\nglobal.target='/packages'")
 
 
 def test_a_mistyped_command_or_help_installs_nothing(project):
@@ -129,6 +138,8 @@ def install_torch():
             return cards
 
         def call(*arguments):
+            if "uv" in arguments:  # UV_PYTHON or an active environment would choose another.
+                assert ".venv" in arguments[arguments.index("--python") + 1]
             asked.extend(it.partition("=")[2] for it in arguments if "--torch-backend" in it)
             return int(bool(asked) and not reachable)
 

@@ -12,6 +12,7 @@ import numpy as np
 from oatlab.archives import is_archive, reporting_damage
 from oatlab.data.fitting import Options
 from oatlab.data.readers import arrays, cifar, image_files, mnist, parquet, pixel_tables
+from oatlab.data.readers.exports import SPREADSHEETS
 from oatlab.data.readers.source import Source
 from oatlab.data.store import Draft
 from oatlab.files import is_web_page
@@ -46,7 +47,7 @@ def _read(source: Source, draft: Draft) -> None:
         if names:
             return reader.read(source, names, draft)
     archives = source.matching(
-        lambda name, head: is_archive(head) and not name.lower().endswith(image_files.SPREADSHEETS)
+        lambda name, head: is_archive(head) and not name.lower().endswith(SPREADSHEETS)
     )
     if len(archives) == 1 and source.path.is_dir():
         return _read(Source(source.path / archives[0], source.options, source.scratch), draft)

@@ -12,13 +12,16 @@ import numpy as np
 import torch
 
 from oatlab.archives import ExpansionLimit
+from oatlab.cells import plain
+from oatlab.data.cache import stamp
 from oatlab.data.fitting import Options, resize
+from oatlab.data.readers import depth
 from oatlab.data.readers.decoding import choose_size
-from oatlab.data.readers.labels import as_text, choose_splits, encode, split_in
+from oatlab.data.readers.labels import SPLIT_FLAGS, as_text, choose_splits, encode, split_in
 from oatlab.data.readers.pickles import load_arrays
 from oatlab.data.readers.source import Source
-from oatlab.data.sets import chunks
-from oatlab.data.store import Draft
+from oatlab.data.sets import Dataset, ImageSet, Shape, chunks
+from oatlab.data.store import Draft, map_array
 from oatlab.messages import UserError, join_names, progress
 
 _NPY, _MAT, _PICKLE = b"\x93NUMPY", b"MATLAB", (b"\x80\2", b"\x80\3", b"\x80\4", b"\x80\5")
@@ -29,6 +32,7 @@ _LABELS = re.compile(
 )
 # For each way of storing images, where N, C, H and W are. MATLAB puts N last.
 _ORDERS = {"N×C×H×W": (0, 1, 2, 3), "N×H×W×C": (0, 3, 1, 2), "H×W×C×N": (3, 2, 0, 1)}
+_MAPPED = 2**24  # bytes
 _TOLERANCE = 1e-3  # resizing and rounding leave floats a little outside their range
 
 
@@ -38,10 +42,41 @@ def recognises(name: str, head: bytes) -> bool:
 
 
 def read(source: Source, names: list[str], draft: Draft) -> None:
+    write(*_find(source.on_disk(names), source.options, draft.notes), source.options, draft)
+
+
+def read_in_place(path: Path, options: Options) -> tuple[Dataset, list[str]] | None:
+    """An .npy file or a folder of them, without the cache. None if the pixels need converting."""
+    files = {}
+    for file in path.glob("[!.]*") if path.is_dir() else [path]:
+        if file.suffix == ".npy" and file.is_file():
+            files[file.name] = file
+        elif file.suffix not in (".md", ".txt"):
+            return None
+    if not files:
+        return None
+    notes: list[str] = []
+    splits, classes, indices = _choose(*_find(dict(sorted(files.items())), options, notes), notes)
+    shape = _common_shape(splits, options, notes)
+    ready = all(x.dtype == np.uint8 and x.shape[1:] == shape and len(x) for x in splits.values())
+    if not ready or any(y.min() < 0 for y in indices.values()):
+        return None
+    sets = {}
+    for name, array in splits.items():
+        # Saving over a file that is mapped fails on Windows, so a small one is read into memory.
+        sets[name] = ImageSet(array if array.nbytes > _MAPPED else array.copy(), indices.get(name))
+        sets[name]._origin = f"{path.resolve()} {stamp(path)} {name}"
+    return Dataset(sets["train"], sets.get("test"), tuple(classes)), notes
+
+
+def _find(
+    files: dict[str, Path], options: Options, notes: list[str]
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray], Sequence[str]]:
+    """The images and the labels in the files, by split, and the names of the classes."""
     found: dict[str, dict[str, np.ndarray]] = {}  # split -> name -> array
     class_names: list[str] = []
-    for name, path in source.on_disk(names).items():
-        for key, array in _arrays(name, path, source.others[name]).items():
+    for name, path in files.items():
+        for key, array in _arrays(name, path).items():
             if _CLASS_NAMES.fullmatch(key):
                 class_names = [str(np.squeeze(value)).strip() for value in array.ravel()]
             else:
@@ -52,13 +87,15 @@ def read(source: Source, names: list[str], draft: Draft) -> None:
         if not (key := _only("images", [key for key in part if part[key].ndim >= 3])):
             continue
         images[split] = part[key]
-        if not source.options.labels:
+        if not options.labels:
             continue
         others = [key for key in part if part[key].ndim < 3]
+        if splits := join_names(k for k in others if plain(k) in ("split", "splits", *SPLIT_FLAGS)):
+            raise UserError(f"{splits} is not read. Save x_train, y_train, x_test and y_test.")
         if key := _only("labels", [k for k in others if part[k].ndim and _LABELS.search(k)]):
             labels[split] = _one_row(key, part[key])
         elif unused := join_names(others):
-            draft.notes.append(f"No array is called `labels` or `y`, so {unused} is not used.")
+            notes.append(f"No array is called `labels` or `y`, so {unused} is not used.")
     if not images:
         shapes = (f"{key} {array.shape}" for part in found.values() for key, array in part.items())
         raise UserError(
@@ -67,7 +104,7 @@ def read(source: Source, names: list[str], draft: Draft) -> None:
         )
     if not class_names and _is_svhn(found, labels):
         labels, class_names = {split: y % 10 for split, y in labels.items()}, list("0123456789")
-    write(images, labels, class_names or source.options.classes, source.options, draft)
+    return images, labels, class_names or options.classes
 
 
 def write(
@@ -78,27 +115,40 @@ def write(
     draft: Draft,
 ) -> None:
     """Fill the draft from arrays, by split ("train", "val", "test"). A split may lack labels."""
-    shaped = {split: channels_first(array, labels.get(split)) for split, array in images.items()}
-    texts = as_text({split: values.tolist() for split, values in labels.items()}, class_names)
-    chosen = choose_splits({split: split in texts for split in images}, draft.notes)
-    splits = {new: shaped[old] for new, old in chosen.items()}
-    texts = {new: texts[old] for new, old in chosen.items() if old in texts}
-    draft.classes, indices = encode(texts, class_names, draft.notes)
+    splits, draft.classes, indices = _choose(images, labels, class_names, draft.notes)
     for split, values in indices.items():
         draft.skipped += [f"{split} image {row}: no label" for row in np.flatnonzero(values < 0)]
-    white = white_level(splits.values())
+    levels = black_and_white(splits.values(), draft.notes)
+    shape = _common_shape(splits, options, draft.notes)
+    with progress("Converting", sum(map(len, splits.values()))) as bar:
+        for name, array in splits.items():
+            draft.split(name, shape, expected=len(array)).labels = indices.get(name)
+            for part in chunks(len(array), max(shape, array.shape[1:], key=math.prod)):
+                pixels = torch.from_numpy(to_uint8(array[part], levels))
+                draft.append(name, resize(pixels, shape, options.squash).numpy())
+                bar.update(len(pixels))
+
+
+def _choose(
+    images: dict[str, np.ndarray],
+    labels: dict[str, np.ndarray],
+    class_names: Sequence[str],
+    notes: list[str],
+) -> tuple[dict[str, np.ndarray], list[str], dict[str, np.ndarray]]:
+    """The N×C×H×W images of "train" and "test", the classes, and each split's indices into them."""
+    shaped = {split: channels_first(array, labels.get(split)) for split, array in images.items()}
+    texts = as_text({split: values.tolist() for split, values in labels.items()}, class_names)
+    chosen = choose_splits({split: split in texts for split in images}, notes)
+    texts = {new: texts[old] for new, old in chosen.items() if old in texts}
+    return {new: shaped[old] for new, old in chosen.items()}, *encode(texts, class_names, notes)
+
+
+def _common_shape(splits: dict[str, np.ndarray], options: Options, notes: list[str]) -> Shape:
     sizes: Counter[tuple[int, int]] = Counter()
     for array in splits.values():
         sizes[array.shape[2], array.shape[3]] += len(array)
     channels = min(3, max(array.shape[1] for array in splits.values()))
-    shape = (channels, *choose_size(options.size, +sizes, draft.notes))
-    with progress("Converting", sizes.total()) as bar:
-        for name, array in splits.items():
-            draft.split(name, shape, expected=len(array)).labels = indices.get(name)
-            for part in chunks(len(array), max(shape, array.shape[1:], key=math.prod)):
-                pixels = torch.from_numpy(to_uint8(array[part], white))
-                draft.append(name, resize(pixels, shape, options.squash).numpy())
-                bar.update(len(pixels))
+    return channels, *choose_size(options.size, +sizes, notes)
 
 
 def channels_first(array: np.ndarray, labels: np.ndarray | None = None) -> np.ndarray:
@@ -125,40 +175,42 @@ def channels_first(array: np.ndarray, labels: np.ndarray | None = None) -> np.nd
     raise UserError(f"There are {len(fitting[0]):,} images but {len(labels):,} labels.")
 
 
-def white_level(parts: Iterable[np.ndarray]) -> float:
-    """The value that means white: 1, 255 or 65,535, going by the type and the range."""
-    low, high, whole = math.inf, -math.inf, True
+def black_and_white(parts: Iterable[np.ndarray], notes: list[str]) -> depth.Levels:
+    """The values that mean black and white, going by the type and the range."""
+    low, high, whole, sixteen_bits = math.inf, -math.inf, True, False
     for array in parts:
         if array.dtype.kind not in "buif":
             raise UserError(f"Pixels must be numbers, not {array.dtype}.")
         whole = whole and array.dtype.kind in "ui"
+        sixteen_bits = sixteen_bits or array.itemsize == 2
         if array.dtype == np.uint8:
             low, high = min(low, 0), max(high, 255)
             continue
         for part in chunks(len(array), array.shape[1:]):
             least, most = float(array[part].min()), float(array[part].max())
             if not math.isfinite(least + most):
-                raise UserError("Some pixels are NaN or infinite. Mend or remove those images.")
+                raise UserError("Some pixels are NaN or infinite. Correct or remove those images.")
             low, high = min(low, least), max(high, most)
+    if whole and low <= high and (sixteen_bits or low < 0 or high > 255):
+        return depth.levels(low, high, notes)
     if low >= -_TOLERANCE:
         if high <= 1 + _TOLERANCE:
-            return 1
+            return 0, 1
         # Floats that end between 1 and 16 were more likely scaled than photographed at night.
         if high <= 255.5 and (whole or high >= 16):
-            return 255
-        if whole and high <= 65535:
-            return 65535
+            return 0, 255
     raise UserError(
         f"The pixels run from {low:.4g} to {high:.4g}, which is neither 0 to 1 nor 0 to 255. If "
         "the images were normalised, undo that: oatlab's models normalise their own input."
     )
 
 
-def to_uint8(images: np.ndarray, white: float) -> np.ndarray:
-    """N×C×H×W values up to `white` as bytes. A fourth channel is opacity, over a white page."""
+def to_uint8(images: np.ndarray, levels: depth.Levels) -> np.ndarray:
+    """N×C×H×W values as bytes. A fourth channel is opacity, over a white page."""
     if images.dtype == np.uint8 and images.shape[1] != 4:
         return np.array(images, order="C")
-    values = images.astype(np.float32) / (255 if images.dtype == np.uint8 else white)
+    black, white = (0, 255) if images.dtype == np.uint8 else levels
+    values = (images.astype(np.float32) - black) / (white - black)
     if images.shape[1] == 4:
         values = values[:, :3] * values[:, 3:] + (1 - values[:, 3:])
     return (values * 255).round().clip(0, 255).astype(np.uint8)
@@ -188,17 +240,19 @@ def _one_row(name: str, labels: np.ndarray) -> np.ndarray:
     raise UserError(f"{name} has shape {labels.shape} and is not one-hot. Give one class an image.")
 
 
-def _arrays(name: str, path: Path, head: bytes) -> dict[str, np.ndarray]:
+def _arrays(name: str, path: Path) -> dict[str, np.ndarray]:
     values: dict[str, Any]
+    with path.open("rb") as file:
+        head = file.read(6)
     try:
         if head.startswith(_NPY):
-            values = {Path(name).stem: np.load(path, mmap_mode="r", allow_pickle=False)}
+            array = np.load(path, mmap_mode="r", allow_pickle=False)
+            values = {Path(name).stem: map_array(path).numpy() if array.dtype == "u1" else array}
         elif head.startswith(_MAT):
             values = _mat(name, path)
         else:
-            with path.open("rb") as file:
-                values = load_arrays(file, name)
-    except UserError:
+            values = load_arrays(path.read_bytes(), name)
+    except (UserError, MemoryError):
         raise
     except Exception as error:  # NumPy and SciPy raise many kinds on a damaged file
         if "Python objects" in str(error):

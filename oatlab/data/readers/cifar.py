@@ -32,8 +32,7 @@ def read(source: Source, names: list[str], draft: Draft) -> None:
             lines = decode(member.read(), name, draft.notes).splitlines()
             classes = [line.strip() for line in lines if line.strip()]
         elif name in ("batches.meta", "meta"):
-            with member.open() as file:
-                meta = load_arrays(file, member.name)
+            meta = load_arrays(member.read(), member.name)
             classes = list(map(str, meta.get("fine_label_names", meta.get("label_names", ()))))
     images, labels = {}, {}
     for split in ("train", "test"):
@@ -57,8 +56,7 @@ def _binary(member: Member) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _python(member: Member) -> tuple[np.ndarray, np.ndarray]:
-    with member.open() as file:
-        batch = load_arrays(file, member.name)
+    batch = load_arrays(member.read(), member.name)
     images = np.asarray(batch.get("data"))
     labels = np.asarray(batch.get("fine_labels", batch.get("labels")))
     if images.dtype != np.uint8 or labels.ndim != 1 or images.shape != (len(labels), _PIXELS):

@@ -1,11 +1,15 @@
 """From the bytes of an image file, as people really have them, to upright RGB pixels."""
 
 import contextlib
+import errno
+import functools
 import io
 import os
+import re
 import statistics
+import threading
 import warnings
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
@@ -14,6 +18,8 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from oatlab.data.fitting import centre_box
+from oatlab.data.readers import depth
+from oatlab.messages import UserError
 
 MAX_PIXELS = 250_000_000  # in one image; phone cameras reach 200 million
 Key = TypeVar("Key")
@@ -39,12 +45,14 @@ def _open_image(data: bytes) -> Image.Image:
 
 def image_size(data: bytes) -> tuple[int, int] | None:
     """(height, width) once the EXIF rotation is applied, or None if this is no image."""
-    with contextlib.suppress(Exception):  # what is wrong with it is said when it is decoded
+    try:
         image = _open_image(data)
         # Asking a PNG for EXIF data that it does not have decodes it whole.
         turned = "exif" in image.info and image.getexif().get(_ORIENTATION) in (5, 6, 7, 8)
         return (image.width, image.height) if turned else (image.height, image.width)
-    return None
+    except Exception as error:
+        fault_of_file(error)  # It is reported when the file is decoded.
+        return None
 
 
 def choose_size(
@@ -69,15 +77,6 @@ def choose_size(
 
 def to_rgb(image: Image.Image) -> Image.Image:
     ImageOps.exif_transpose(image, in_place=True)
-    if image.mode.startswith(("I", "F")):
-        # Pillow's own conversion clips 16-bit grey at 255, which turns a picture white.
-        values = np.nan_to_num(np.asarray(image, dtype=np.float32))
-        top = 65535
-        if image.mode == "F":
-            top = 1 if values.max() <= 1 else 255
-        elif image.mode == "I" and image.format == "TIFF" and values.max() <= 255:
-            top = 255  # bytes that were saved as 32-bit integers
-        image = Image.fromarray((values * (255 / top)).round().clip(0, 255).astype(np.uint8))
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))
@@ -94,14 +93,17 @@ def scaled(image: Image.Image, size: tuple[int, int], squash: bool = False) -> n
 
 
 def decode_all(
-    files: Iterable[tuple[Key, bytes | str]],
+    files: Callable[[], Iterable[tuple[Key, bytes | str]]],
     size: tuple[int, int],
     convert: Callable[[Key, Image.Image], np.ndarray],
+    notes: list[str],
 ) -> Iterator[tuple[Key, np.ndarray | str]]:
     """Decode on every core, in order, a few files at a time. A str is why a file failed.
 
     Threads suffice, because Pillow releases the interpreter while it decodes and resizes.
     """
+    # The first image of more than 8 bits starts a pass over all the files, to find their range.
+    levels, lock = functools.cache(lambda: _levels(files(), notes)), threading.Lock()
 
     def decode(key: Key, data: bytes | str) -> np.ndarray | str:
         if isinstance(data, str):
@@ -110,13 +112,17 @@ def decode_all(
             image = _open_image(data)
             # A JPEG can be decoded at a fraction of its size, for a fraction of the work.
             image.draft(None, (4 * max(size), 4 * max(size)))
+            if (values := depth.values(image)) is not None:
+                with lock:
+                    ranges = levels()
+                image = depth.to_bytes(image, values, ranges[image.mode == "F"])
             return convert(key, to_rgb(image))
         except UnidentifiedImageError:
             if data[4:12] in (b"ftypheic", b"ftypmif1"):
                 return "HEIC is not read; export it as JPEG"
             return "not an image" if data else "an empty file"
         except Exception as error:  # Pillow's decoders raise many kinds
-            return str(error) or type(error).__name__
+            return fault_of_file(error)
 
     def decode_batch(batch: list[tuple[Key, bytes | str]]) -> list[tuple[Key, np.ndarray | str]]:
         return [(key, decode(key, data)) for key, data in batch]
@@ -124,12 +130,22 @@ def decode_all(
     workers = min(16, os.cpu_count() or 1)
     pending: deque[Future] = deque()
     with pixel_limit(), ThreadPoolExecutor(workers) as pool:
-        for batch in _batches(files):
+        for batch in _batches(files()):
             pending.append(pool.submit(decode_batch, batch))
             if len(pending) > 2 * workers:
                 yield from pending.popleft().result()
         for future in pending:
             yield from future.result()
+
+
+def fault_of_file(error: Exception) -> str:
+    """Why an image is skipped. An error that may pass is raised again, so that it is not cached."""
+    number = getattr(error, "errno", None)
+    if isinstance(error, MemoryError | UserError) or number not in (None, errno.EACCES):
+        raise error
+    if re.search("out of memory|decoder error -9", str(error)):
+        raise MemoryError from error
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__
 
 
 @contextlib.contextmanager
@@ -142,6 +158,20 @@ def pixel_limit() -> Iterator[None]:
             yield
     finally:
         Image.MAX_IMAGE_PIXELS = before
+
+
+def _levels(files: Iterable[tuple[Key, bytes | str]], notes: list[str]) -> dict[bool, depth.Levels]:
+    """Black and white for the images of floats (True), and for those of whole numbers (False)."""
+    extremes = defaultdict(list)
+    for _, data in files:
+        try:
+            if isinstance(data, bytes):
+                image = _open_image(data)
+                if (values := depth.values(image)) is not None:
+                    extremes[image.mode == "F"] += [float(values.min()), float(values.max())]
+        except Exception as error:
+            fault_of_file(error)
+    return {kind: depth.levels(min(ends), max(ends), notes) for kind, ends in extremes.items()}
 
 
 def _batches(files: Iterable[tuple[Key, bytes | str]]) -> Iterator[list[tuple[Key, bytes | str]]]:

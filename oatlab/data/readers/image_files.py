@@ -7,15 +7,13 @@ import numpy as np
 from PIL import Image
 
 from oatlab.data.readers import decoding
+from oatlab.data.readers.exports import refuse_unread
 from oatlab.data.readers.label_tables import from_tables, splits_from_tables
-from oatlab.data.readers.labels import choose_splits, class_order, training_class
+from oatlab.data.readers.labels import EXAMPLE, choose_splits, class_order, training_class
 from oatlab.data.readers.layout import Layout, by_path, from_folders, nested_copies
 from oatlab.data.readers.source import Source, walk
 from oatlab.data.store import Draft
 from oatlab.messages import UserError, join_names, progress
-
-SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
-_MAY_HOLD_LABELS = (*SPREADSHEETS, ".json", ".xml", ".mat", ".parquet")
 
 
 def read(source: Source, draft: Draft) -> None:
@@ -64,10 +62,10 @@ def write(
                 try:
                     yield member.name, member.read()
                 except OSError as error:
-                    yield member.name, error.strerror or str(error)
+                    yield member.name, decoding.fault_of_file(error)
 
     decoded = decoding.decode_all(
-        contents(), size, lambda name, image: convert(places[name][1], image)
+        contents, size, lambda name, image: convert(places[name][1], image), draft.notes
     )
     for name, pixels in progress("Decoding", len(places), decoded):
         if isinstance(pixels, str):
@@ -89,7 +87,12 @@ def _layout(source: Source) -> Layout:
     if options.by_path:
         layout = by_path(names, splits_from_tables(tables, names))
     else:
-        layout = _from_tables_or_folders(source, tables, names)
+        try:
+            layout = _from_tables_or_folders(source, tables, names)
+        except UserError as error:
+            raise UserError(
+                f"{error} Or give each image's label, or None, by a function: {EXAMPLE}"
+            ) from None
     if copies:
         layout.notes.append(
             f"Left out {join_names(copies)}, a second copy of the images beside it."
@@ -106,17 +109,13 @@ def _from_tables_or_folders(source: Source, tables: dict[str, bytes], names: lis
         if by_table := from_tables(tables, names, Layout(), bool(chosen)):
             return by_table
         raise
-    if by_table := from_tables(tables, names, by_folder, bool(chosen)):
-        return by_table
-    if chosen:
+    by_table = from_tables(tables, names, by_folder, bool(chosen))
+    if chosen and not by_table:
         raise UserError(f"{chosen} needs a column of file names, and one called `label`.")
-    others = [name for name in source.others if name.lower().endswith(_MAY_HOLD_LABELS)]
-    unused = [*tables, *others]
-    if unused and source.options.labels and "" in next(iter(by_folder.splits.values())):
-        by_folder.notes.append(
-            f"No labels were read from {join_names(unused)}. Labels come from a CSV file with the "
-            "columns `file` and `label`."
-        )
-    elif tables:
-        by_folder.notes.append(f"The labels are the folders' names, not from {join_names(tables)}.")
-    return by_folder
+    layout = by_table or by_folder
+    if source.options.labels and not chosen and layout.labels() == by_folder.labels():
+        unread = {n: head for n, head in source.others.items() if not (by_table and n in tables)}
+        refuse_unread(unread, names, layout.labels(), has_test=len(layout.splits) > 1)
+    if tables and not by_table:
+        layout.notes.append(f"No labels were read from {join_names(tables)}.")
+    return layout

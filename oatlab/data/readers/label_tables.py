@@ -12,21 +12,23 @@ from oatlab.cells import CsvRow, plain, read_rows, visible
 from oatlab.data.readers.decoding import EXTENSIONS
 from oatlab.data.readers.labels import (
     SPLIT_COLUMNS,
-    SPLIT_FLAGS,
     as_text,
+    is_split_column,
     label_columns,
     numbered_classes,
     spelling,
     split_in,
     split_of_cell,
     split_of_path,
+    unknown_split,
 )
 from oatlab.data.readers.layout import Layout
 from oatlab.files import decode
 from oatlab.messages import UserError, join_names
 
 _FILE_HEADING = re.compile(r"file|path|image|img|photo|picture|name|id$")
-_NOT_LABELS = {"text", "caption", "prompt", "description", "url"}  # as the only other column
+# Not the labels, even as the only other column.
+_NOT_LABELS = {"text", "caption", "prompt", "description", "url", "fold", "kfold", *SPLIT_COLUMNS}
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "-", "--", "–", "—", "?", "\\n"}
 _NUMBER = re.compile(r"(-?\d+)(?:[.,](\d+))?")
 _GROUPED = re.compile(r"(?<=\d)[\s'’](?=\d{3}\b)")  # the gap in 1 000
@@ -100,8 +102,12 @@ def from_tables(
     layout, index, folders = Layout(), _ImageIndex(images), set(in_folder.values())
     annotations: dict[str, _Annotation] = {}
     unused: dict[str, str] = {}  # name -> what is wrong with it, if anything
+    for image in images:  # WebDataset has the class of 001.png in 001.cls.
+        if (name := posixpath.splitext(image)[0] + ".cls") in tables:
+            label = visible(tables[name].decode("utf-8", "replace"))
+            annotations[image] = _Annotation(label, split_of_path(image) or "train", name)
     for name in sorted(tables):
-        if "submission" in name.lower():  # Kaggle's example answers
+        if name.endswith(".cls") or "submission" in name.lower():  # Kaggle's example answers
             continue
         try:
             table = _Table(name, _rows(name, tables[name], index, layout), index, folders, chosen)
@@ -125,7 +131,7 @@ def splits_from_tables(tables: dict[str, bytes], images: Collection[str]) -> dic
     """The split of each image that a table gives one. The labels come from elsewhere."""
     index = _ImageIndex(images)
     found: dict[str, _Annotation] = {}
-    for name in sorted(tables):
+    for name in sorted(name for name in tables if not name.endswith(".cls")):
         with contextlib.suppress(_NotLabels):
             rows = _rows(name, tables[name], index, Layout())
             for image, given in _Table(name, rows, index, None, chosen=False).annotations([]):
@@ -136,7 +142,13 @@ def splits_from_tables(tables: dict[str, bytes], images: Collection[str]) -> dic
 def _rows(name: str, data: bytes, index: _ImageIndex, layout: Layout) -> list[CsvRow]:
     text = decode(data, name, layout.notes)
     if not name.lower().endswith(".jsonl"):
-        return read_rows(text, name, lambda cell: bool(index.candidates(cell)), ",;\t| ")[0]
+        # A space separates no cells in a bare list of paths such as "sea lion/1.png".
+        lines = map(visible, text[:200_000].splitlines())
+        bare = any(
+            " " in line and line in path for line in lines for path in index.candidates(line)
+        )
+        separators = "\t" if bare else ",;\t| "
+        return read_rows(text, name, lambda cell: bool(index.candidates(cell)), separators)[0]
     records: dict[int, dict] = {}
     for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
         try:
@@ -205,9 +217,7 @@ class _Table:
                     skipped.append(f"{where}: there is no image {cell!r}")
                 continue
             if self.split is not None and not own:
-                flag = plain(self.header.cell(self.split)) in SPLIT_FLAGS
-                expected = "true or false" if flag else "train, val or test"
-                raise UserError(f"{where}: the split {row.cell(self.split)!r} is not {expected}.")
+                raise unknown_split(where, self.header.cell(self.split), row.cell(self.split))
             yield found[0], _Annotation(label, split or split_of_path(found[0]) or "train", where)
 
     def _column(self, at: int) -> list[str]:
@@ -219,9 +229,7 @@ class _Table:
     def _is_split(self, at: int) -> bool:
         if at in label_columns(self.header.cells):
             return False
-        named = [self._split(row, at) for row in self.body]
-        heading = plain(self.header.cell(at))
-        return all(named) or heading in SPLIT_FLAGS or (heading in SPLIT_COLUMNS and any(named))
+        return is_split_column(self.name, self.header.cell(at), self._column(at))
 
     def _lists_classes(self, others: list[int]) -> bool:
         """Whether it has a row a class, such as `0,cat`, where 0 only seems to name 0.png."""
@@ -341,8 +349,9 @@ def _file_column(
     """The column that names the images, the row of headings if any, and the rows below it."""
     named: dict[int, set[str]] = defaultdict(set)
     start = len(rows)
+    is_list = split_in(name) and all(len(row.cells) == 1 for row in rows)  # of one split's images
     for number, row in enumerate(rows):
-        if sum(map(bool, row.cells)) < 2 and number < start:  # a title
+        if sum(map(bool, row.cells)) < 2 and number < start and not is_list:  # a title
             continue
         for at, cell in enumerate(row.cells):
             if index.candidates(cell):

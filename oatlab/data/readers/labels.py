@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -25,6 +26,7 @@ SPLIT_FLAGS = {
     "istest": ("test", "train"),
 }
 EXAMPLE = 'oatlab.load(folder, label=lambda path: path.name.split("_")[0])'
+_NUMBERED_SPLITS = {"0": "train", "1": "val", "2": "test"}  # as in CelebA and Waterbirds
 _TRUE = {"true", "t", "yes", "y", "1", "1.0", "wahr", "vrai", "verdadero"}
 _FALSE = {"false", "f", "no", "n", "0", "0.0", "falsch", "faux", "falso"}
 _LARGEST_INDEX = 999  # a few larger labels are ids, such as years or product codes
@@ -33,6 +35,8 @@ _SPLIT = re.compile(
     r"|(?P<val>val|valid|validation|dev|eval))(?:[_\- ]?(?:set|data|images|\d+))?",
     re.IGNORECASE,
 )
+# The number of a WebDataset shard, in paths such as train-000.tar/1.png and 00000.tar/1.png.
+SHARD = re.compile(r"(?<![^/])\d{3,6}\.tar/|[-_]\d{3,6}\.tar(?=/)")
 
 
 def split_named(name: str) -> str | None:
@@ -41,10 +45,29 @@ def split_named(name: str) -> str | None:
 
 
 def split_of_cell(heading: str, cell: str) -> str | None:
-    """The split that a cell names, by a word or by true or false under a heading like is_valid."""
+    """The split that a cell names, by a word, a number, or true or false under is_valid."""
     if (flag := SPLIT_FLAGS.get(plain(heading))) and cell.lower() in _TRUE | _FALSE:
         return flag[0] if cell.lower() in _TRUE else flag[1]
+    if plain(heading) in SPLIT_COLUMNS and plain(heading) != "dataset":
+        return _NUMBERED_SPLITS.get(cell.removesuffix(".0")) or split_named(cell)
     return split_named(cell)
+
+
+def is_split_column(file: str, heading: str, cells: list[str]) -> bool:
+    named = Counter(split_of_cell(heading, cell) for cell in cells)
+    if plain(heading) not in SPLIT_COLUMNS:
+        return plain(heading) in SPLIT_FLAGS or None not in named
+    if len(named) > 1 and named["val"] >= max(1, named["train"]) and {"1", "1.0"} & set(cells):
+        raise UserError(
+            f"The column `{heading}` of {file} does not look like 0 for training, 1 for validation "
+            "and 2 for testing. Write train, val or test in it."
+        )
+    return plain(heading) in ("split", "partition") or any(named)
+
+
+def unknown_split(where: str, heading: str, cell: str) -> UserError:
+    expected = "true or false" if plain(heading) in SPLIT_FLAGS else "train, val or test (0, 1, 2)"
+    return UserError(f"{where}: the split {cell!r} is not {expected}.")
 
 
 def split_in(name: str) -> str | None:
@@ -56,7 +79,7 @@ def split_in(name: str) -> str | None:
 
 def split_of_path(path: str) -> str | None:
     """The split that the outermost such folder of a path names."""
-    return next(filter(None, map(split_named, path.split("/")[:-1])), None)
+    return next(filter(None, map(split_named, SHARD.sub("", path).split("/")[:-1])), None)
 
 
 def class_order(names: Iterable[str]) -> list[str]:

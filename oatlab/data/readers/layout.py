@@ -6,10 +6,12 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
-from oatlab.data.readers.labels import spelling, split_named, split_of_path
+from oatlab.data.readers.labels import SHARD, spelling, split_named, split_of_path
 from oatlab.messages import UserError, join_names
 
 _WRAPPER = re.compile(r"im(age|g)s?|data|unknown|unlabell?ed", re.IGNORECASE)
+_ILLUSTRATIONS = {"assets", "docs", "figures"}  # a repository's, beside its data
+_FOLD = re.compile(r"(.*[_\- ])?(fold|split|cv|shard)[_\- ]?\d+", re.IGNORECASE)
 Folder = tuple[str, ...]
 # The images of each folder, by the folder's path below some root.
 Tree = dict[Folder, list[str]]
@@ -23,6 +25,9 @@ class Layout:
     classes: list[str] = field(default_factory=list)  # if not the training split's, in order
     skipped: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    def labels(self) -> set[str]:
+        return {name for by_class in self.splits.values() for name in by_class if name}
 
 
 def from_folders(names: Iterable[str]) -> Layout:
@@ -69,7 +74,7 @@ def nested_copies(sizes: dict[str, int]) -> list[str]:
 def _tree(names: Iterable[str]) -> Tree:
     folders = defaultdict(list)
     for name in names:
-        folders[name.rpartition("/")[0]].append(name)
+        folders[SHARD.sub("", name).rpartition("/")[0]].append(name)
     return {tuple(path.split("/")) if path else (): files for path, files in folders.items()}
 
 
@@ -111,9 +116,12 @@ def _find_splits(tree: Tree, layout: Layout) -> dict[str, Tree]:
     named = {name: split for name in children if (split := split_named(name))}
     others = join_names(sorted(set(children) - set(named)))
     nested = any(folder for name in named for folder in children[name])
-    if not named or (len(named) < len(children) and not (nested and len(named) > 1)):
+    if not named or (len(named) < len(children) and len(set(named.values())) < 2):
         # CIFAR-100 and VisDA-17 each have a class called "train". It is as deep as the others.
-        if nested and len({len(folder) for folder in tree}) > 1:
+        uneven = nested and len({len(folder) for folder in tree}) > 1
+        bare = any(re.match("test|val|train.", name, re.IGNORECASE) for name in named)
+        extras = any(_WRAPPER.fullmatch(name) or name in _ILLUSTRATIONS for name in children)
+        if uneven or bare or (named and extras):
             raise UserError(
                 f"It is unclear whether {join_names(named)} is a split or a class, beside "
                 f"{others}. Load the one folder that you mean."
@@ -131,6 +139,14 @@ def _find_splits(tree: Tree, layout: Layout) -> dict[str, Tree]:
 
 def _by_class(tree: Tree) -> dict[str, list[str]]:
     """A class is a top folder, however deep its images lie (Tiny ImageNet adds `images/`)."""
+    children = _children(tree)
+    inner, *other_inner = {frozenset(_children(below)) for below in children.values()} or [()]
+    alike = len(children) > 1 and len(inner) > 1 and not other_inner  # 0/cat, 0/dog, 1/cat, 1/dog
+    if alike or any(map(_FOLD.fullmatch, children)):
+        raise UserError(
+            f"The folders {join_names(sorted(children))} look like folds or other parts of a set, "
+            "not like classes. Load one of them."
+        )
     classes: dict[str, list[str]] = defaultdict(list)
     for folder, names in tree.items():
         classes[folder[0] if folder else ""] += names

@@ -18,9 +18,11 @@ from oatlab.data.readers.labels import (
     as_text,
     choose_splits,
     encode,
+    is_split_column,
     label_columns,
     split_in,
     split_of_cell,
+    unknown_split,
 )
 from oatlab.data.readers.source import Source
 from oatlab.data.store import Draft
@@ -68,8 +70,12 @@ class _Shard:
         self.splits: list[Any] = [split_in(name) or "train"] * metadata.num_rows
         for column in schema.names:
             if plain(column) in (*SPLIT_COLUMNS, *SPLIT_FLAGS):
-                named = [split_of_cell(column, str(value)) for value in _column(file, column)]
-                self.splits = named if all(named) else self.splits
+                cells = list(map(str, _column(file, column)))
+                named = [split_of_cell(column, cell) for cell in cells]
+                if is_split_column(name, column, cells):
+                    if not all(named):
+                        raise unknown_split(name, column, cells[named.index(None)])
+                    self.splits = named
 
     def images(self) -> Iterator[bytes]:
         from pyarrow.parquet import ParquetFile
@@ -109,7 +115,7 @@ def _write(shards: list[_Shard], options: Options, draft: Draft) -> None:
 
     labels: dict[str, list[Any]] = {}
     decoded = decoding.decode_all(
-        rows(), size, lambda _, image: decoding.scaled(image, size, options.squash)
+        rows, size, lambda _, image: decoding.scaled(image, size, options.squash), draft.notes
     )
     for (shard, row), pixels in progress("Decoding", sum(len(s.splits) for s in shards), decoded):
         if isinstance(pixels, str):

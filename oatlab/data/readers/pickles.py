@@ -5,12 +5,15 @@ collect an array's bytes. NumPy's own constructors are not admitted: given an ob
 would take those bytes for pointers.
 """
 
+import functools
+import io
 import pickle
 import re
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
+from oatlab.archives import MAX_EXPANSION
 from oatlab.messages import UserError
 
 
@@ -46,6 +49,7 @@ def _scalar(dtype: _Dtype, data: Any) -> Any:
     return _from_buffer(data, dtype, (), "C").item()
 
 
+@functools.cache  # A pickle can name one long text many times, at two bytes each.
 def _latin1(text: str, _: str = "") -> bytes:
     return text.encode("latin-1")
 
@@ -60,7 +64,11 @@ _STAND_INS = {
 }
 
 
-class _ArraysOnly(pickle.Unpickler):
+class _ArraysOnly(pickle._Unpickler):
+    # The C unpickler, and this one's reader of a bytearray, fill all the memory that a file claims.
+    dispatch = pickle._Unpickler.dispatch.copy()
+    dispatch[pickle.BYTEARRAY8[0]] = dispatch[pickle.BINBYTES8[0]]
+
     def find_class(self, module: str, name: str) -> Any:
         wanted = f"{module.replace('._core', '.core')}.{name}"
         if wanted not in _STAND_INS:
@@ -68,22 +76,33 @@ class _ArraysOnly(pickle.Unpickler):
         return _STAND_INS[wanted]
 
 
-def load_arrays(file: IO[bytes], title: str) -> dict[str, np.ndarray]:
+def load_arrays(data: bytes, title: str) -> dict[str, np.ndarray]:
     """The arrays and flat lists of a pickled dict, as arrays. A bare array is called "data"."""
     try:
-        content = _ArraysOnly(file, encoding="latin-1").load()
+        content = _ArraysOnly(io.BytesIO(data), encoding="latin-1").load()
+    except MemoryError:
+        raise
     except Exception as error:  # a damaged pickle can raise nearly anything
         raise UserError(
             f"{title} is damaged, or is more than a pickle of arrays ({error}). Nothing in it was "
             "run. If you trust it, open it yourself and save its arrays with numpy.savez."
         ) from None
-    arrays = {}
+    finally:
+        _latin1.cache_clear()
+    arrays, room = {}, max(2**24, MAX_EXPANSION * len(data))
     for key, value in (content if isinstance(content, dict) else {"data": content}).items():
         if isinstance(value, _Array):
             value = value.array
         elif isinstance(value, list) and all(isinstance(v, int | str | bytes) for v in value):
+            # An array gives every item the space of the longest, at four bytes a character.
+            longest = max((len(v) for v in value if not isinstance(v, int)), default=2)
+            if (room := room - 4 * longest * len(value)) < 0:
+                raise UserError(
+                    f"The lists in {title} would expand to over {MAX_EXPANSION} times its size. "
+                    "If you trust it, open it yourself and save its arrays with numpy.savez."
+                )
             value = np.array([_text(item) for item in value])
-        if isinstance(value, np.ndarray):
+        if isinstance(value, np.ndarray) and isinstance(key, int | str | bytes):
             arrays[str(_text(key))] = value
     return arrays
 

@@ -4,8 +4,9 @@ import io
 import math
 import re
 
+from oatlab.cells import plain
 from oatlab.data.readers import arrays
-from oatlab.data.readers.labels import label_columns, split_in
+from oatlab.data.readers.labels import SPLIT_COLUMNS, SPLIT_FLAGS, label_columns, split_in
 from oatlab.data.readers.source import Source
 from oatlab.data.store import Draft
 from oatlab.messages import UserError
@@ -41,6 +42,8 @@ def read(source: Source, names: list[str], draft: Draft) -> None:
                 f"{name} has {pixels.shape[1]:,} pixels a row, which is not a grey square. "
                 "Reshape them, and save the images and labels with numpy.savez."
             )
+        if any(plain(heading) in (*SPLIT_COLUMNS, *SPLIT_FLAGS) for heading in table.columns):
+            raise UserError(f"{name} has a column of splits. Save it as train.csv and test.csv.")
         images[split] = pixels.reshape(-1, side, side)
         if columns := label_columns(list(table.columns)):
             labels[split] = table.iloc[:, columns[0]].to_numpy()

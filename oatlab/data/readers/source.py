@@ -1,6 +1,5 @@
 """The first pass over a source: which files are images, of what sizes, and what the rest are."""
 
-import contextlib
 import posixpath
 import shutil
 from collections import Counter
@@ -8,14 +7,15 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from oatlab import archives
-from oatlab.archives import MAX_FILE_BYTES, Member
+from oatlab.archives import MAX_DEPTH, MAX_FILE_BYTES, Member
 from oatlab.data.cache import cache_folder
 from oatlab.data.fitting import Options
-from oatlab.data.readers.decoding import EXTENSIONS, image_size, pixel_limit
-from oatlab.data.readers.labels import split_named
-from oatlab.messages import progress
+from oatlab.data.readers.decoding import EXTENSIONS, fault_of_file, image_size, pixel_limit
+from oatlab.data.readers.labels import SHARD, split_named
+from oatlab.messages import UserError, progress
 
 _HEAD = 4096  # bytes; enough for most images' headers
+_LONGEST_PATH = 4096
 _IMAGE_MAGIC = (b"\xff\xd8\xff", b"\x89PNG", b"II*\0", b"MM\0*", b"RIFF", b"GIF8")
 
 
@@ -49,9 +49,14 @@ class Source:
 
     def _add(self, member: Member) -> None:
         name = member.name
+        if len(name) > _LONGEST_PATH or name.count("/") > MAX_DEPTH:
+            raise UserError(
+                f"The path {name[:60]}... is over the limit of {MAX_DEPTH} folders or "
+                f"{_LONGEST_PATH:,} characters. Move the images nearer the top."
+            )
         if _is_table(name, self.options):
             self.tables[name] = member.read()
-            self.others[name] = self.tables[name][:512]
+            self.others[name] = self.tables[name][:_HEAD]
             return
         named_as_image = name.lower().endswith(EXTENSIONS)
         head, size = (b"", None) if named_as_image and self.options.size else _sniff(member)
@@ -60,7 +65,7 @@ class Source:
         if size or named_as_image:
             self.images[name] = member.size
         else:
-            self.others[name] = head[:512]
+            self.others[name] = head[:_HEAD]
 
 
 def walk(path: Path) -> Iterator[Member]:
@@ -68,8 +73,9 @@ def walk(path: Path) -> Iterator[Member]:
     with archives.reporting_damage(path):
         for member in archives.walk(path, skip=cache_folder()):
             if member.name.lower().endswith(".tar") and member.path != str(path):
+                folder = member.name if SHARD.search(member.name + "/") else member.name[:-4]
                 for inner in archives.walk_tar(member):
-                    yield inner._replace(name=f"{member.name[:-4]}/{inner.name}")
+                    yield inner._replace(name=f"{folder}/{inner.name}")
             else:
                 yield member
 
@@ -81,17 +87,20 @@ def _is_table(name: str, options: Options) -> bool:
     if suffix == ".txt":  # most are not tables: a README, or one image's caption or boxes
         named_as_table = stem.endswith(("labels", "annotations")) or bool(split_named(stem))
         return options.labels and named_as_table
-    return options.labels and suffix in (".csv", ".tsv", ".jsonl")
+    return options.labels and suffix in (".csv", ".tsv", ".jsonl", ".cls")
 
 
 def _sniff(member: Member) -> tuple[bytes, tuple[int, int] | None]:
     """A file's first bytes, and its size if it is an image. What is wrong with it is said later."""
-    with contextlib.suppress(OSError), member.open() as file:
-        # Pillow gets a copy because it seeks, and a step back in a .tar.gz unpacks it all again.
-        head = file.read(_HEAD)
-        size = image_size(head)
-        could_be = head.startswith(_IMAGE_MAGIC) or head[4:8] == b"ftyp"
-        if not size and could_be and member.size <= MAX_FILE_BYTES:
-            size = image_size(head + file.read())
-        return head, size
-    return b"", None
+    try:
+        with member.open() as file:
+            # Pillow gets a copy because it seeks, and a step back in a .tar.gz unpacks it again.
+            head = file.read(_HEAD)
+            size = image_size(head)
+            could_be = head.startswith(_IMAGE_MAGIC) or head[4:8] == b"ftyp"
+            if not size and could_be and member.size <= MAX_FILE_BYTES:
+                size = image_size(head + file.read())
+            return head, size
+    except OSError as error:
+        fault_of_file(error)
+        return b"", None

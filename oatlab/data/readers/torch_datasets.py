@@ -12,12 +12,12 @@ import torch
 from PIL import Image
 from torch.utils.data import ConcatDataset, Subset
 
-from oatlab.data.readers import arrays, decoding
+from oatlab.data.readers import arrays, decoding, depth
 from oatlab.data.readers.labels import as_text, encode, label_columns
 from oatlab.data.sets import Dataset, ImageSet
 from oatlab.messages import UserError, progress
 
-_SURVEYED = 64  # images that the size and the pixel range are judged from
+_SURVEYED = 64  # images that the size is judged from
 
 
 def read(source: Any, size: int | None) -> tuple[Dataset, list[str]]:
@@ -28,8 +28,11 @@ def read(source: Any, size: int | None) -> tuple[Dataset, list[str]]:
     sample = [item[0] for index in spaced if not isinstance(item := _item(source, index), str)]
     if not sample:
         raise UserError(f"The {type(source).__name__} has no readable image.")
-    white = arrays.white_level(image for image in sample if isinstance(image, np.ndarray))
-    sizes = Counter(_rgb(image, white).size[::-1] for image in sample)
+    # Unless the pixels are bytes, their range takes a pass over all of them.
+    deep = any(isinstance(image, np.ndarray) and image.dtype != np.uint8 for image in sample)
+    images = (_item(source, index)[0] for index in range(count if deep else 0))
+    levels = arrays.black_and_white((it for it in images if isinstance(it, np.ndarray)), notes)
+    sizes = Counter(_rgb(image, levels).size[::-1] for image in sample)
     shape = decoding.choose_size(size, sizes, [])
     if not size and set(sizes) != {shape}:
         notes.append(f"Scaled and cropped to {shape[1]}×{shape[0]}. Give a size to choose another.")
@@ -45,9 +48,9 @@ def read(source: Any, size: int | None) -> tuple[Dataset, list[str]]:
         if isinstance(item := _item(source, index), str):
             skipped.append(f"item {index}: {item}")
             continue
-        if isinstance(item[0], np.ndarray) and arrays.white_level([item[0]]) > white:
+        if not deep and isinstance(item[0], np.ndarray) and item[0].dtype != np.uint8:
             raise UserError(f"Item {index} has another range of pixel values than the rest.")
-        pixels[len(labels)] = decoding.scaled(_rgb(item[0], white), shape)[0]
+        pixels[len(labels)] = decoding.scaled(_rgb(item[0], levels), shape)[0]
         labels[index] = item[1]
     while isinstance(source, Subset | ConcatDataset):
         source = source.dataset if isinstance(source, Subset) else source.datasets[0]
@@ -85,7 +88,9 @@ def _item(source: Any, index: int) -> tuple[Image.Image | np.ndarray, Any] | str
         if isinstance(label, torch.Tensor | np.ndarray | np.generic):
             label = label.squeeze().tolist()
         if isinstance(image, Image.Image):
-            return decoding.to_rgb(image.copy()), label
+            if not image.mode.startswith(("I", "F")):
+                return decoding.to_rgb(image.copy()), label
+            image = np.asarray(image)
     except OSError as error:
         return str(error)
     pixels = image.detach().cpu().numpy() if isinstance(image, torch.Tensor) else image
@@ -103,8 +108,8 @@ def _from_mapping(item: Mapping) -> tuple[Any, Any]:
     return item[images[0]], labels[0] if labels else None
 
 
-def _rgb(image: Image.Image | np.ndarray, white: float) -> Image.Image:
+def _rgb(image: Image.Image | np.ndarray, levels: depth.Levels) -> Image.Image:
     if isinstance(image, Image.Image):
         return image
-    pixels = arrays.to_uint8(image, white)[0].transpose(1, 2, 0)
+    pixels = arrays.to_uint8(image, levels)[0].transpose(1, 2, 0)
     return Image.fromarray(np.broadcast_to(pixels, (*pixels.shape[:2], 3)).copy())
