@@ -20,7 +20,7 @@ from oatlab.messages import UserError, announce
 VERSION = 1
 # Raise this instead when only a user's own files would be read differently. Catalogue sets then
 # need no decoding again.
-LAYOUT_VERSION = " layout 3"
+LAYOUT_VERSION = " layout 4"
 
 
 def cache_folder() -> Path:

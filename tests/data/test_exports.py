@@ -120,7 +120,7 @@ def test_webdataset_shards_are_no_classes(tmp_path):
     names = ["pets-train-000.tar", "pets-train-001.tar", "pets-val-000.tar"]
     shards = {name: shard(n, "cls", "0\n" if n else "2") for n, name in enumerate(names)}
     loaded = oatlab.load(folder(tmp_path / "a", shards))
-    assert (contents(loaded), contents(loaded, "test")) == ([(1, "0"), (0, "2")], [(2, "0")])
+    assert (contents(loaded), contents(loaded, "test")) == ([(0, "2"), (1, "0")], [(2, "0")])
     assert contents(oatlab.load(tmp_path / "a" / names[0])) == [(0, "2")]
     captioned = {f"0000{n}.tar": shard(n, "txt", "a red door") for n in range(3)}
     assert contents(oatlab.load(folder(tmp_path / "b", captioned))) == [0, 1, 2]

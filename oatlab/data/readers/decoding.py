@@ -162,7 +162,7 @@ def pixel_limit() -> Iterator[None]:
 
 def _levels(files: Iterable[tuple[Key, bytes | str]], notes: list[str]) -> dict[bool, depth.Levels]:
     """Black and white for the images of floats (True), and for those of whole numbers (False)."""
-    extremes = defaultdict(list)
+    extremes: dict[bool, list[float]] = defaultdict(list)
     for _, data in files:
         try:
             if isinstance(data, bytes):

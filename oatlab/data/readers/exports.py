@@ -37,23 +37,22 @@ def refuse_unread(
     in_classes = classes and not any(map(_TOOL_FOLDER.fullmatch, classes))
     unread = []
     for name, head in files.items():
-        path, text = PurePosixPath(name.lower()), head.decode("utf-8", "ignore").replace("\0", "")
-        if path.suffix not in _TEXT + _BINARY or _PROSE.search(path.name):
+        path, text = PurePosixPath(name), head.decode("utf-8", "ignore").replace("\0", "")
+        suffix = path.suffix.lower()
+        if suffix not in _TEXT + _BINARY or _PROSE.search(path.name):
             continue
-        if PurePosixPath(name).stem in names:  # It describes one image.
-            pattern = _CLASS_AND_NUMBERS.match if path.suffix == ".txt" else _LABEL_KEY.search
-            found = not in_classes and pattern(text)
+        words = set(re.findall(r'[^\s"\',;<>/\\]+', text)) & names
+        # A CSV or JSONL file that lists the images has been searched for labels already.
+        lists_images = suffix not in (".csv", ".jsonl") and not all(map(str.isdecimal, words))
+        if path.stem in names:  # It describes one image.
+            labels = _CLASS_AND_NUMBERS.match(text) if suffix == ".txt" else _LABEL_KEY.search(text)
+            found = not in_classes and bool(labels)
+        elif in_classes:
+            splits = _SPLIT_FILE.search(path.name) or (lists_images and split_in(name))
+            found = bool(_EXPORT_KEY.search(text) or (splits and not has_test))
         else:
-            words = set(re.findall(r'[^\s"\',;<>/\\]+', text)) & names
-            lists_images = path.suffix not in (".csv", ".jsonl") and not all(
-                map(str.isdecimal, words)
-            )
-            if in_classes:
-                splits = _SPLIT_FILE.search(path.name) or (lists_images and split_in(name))
-                found = _EXPORT_KEY.search(text) or (splits and not has_test)
-            else:
-                labels = _LABEL_FILE.search(name) or _LABEL_KEY.search(text)
-                found = labels or lists_images or path.suffix in _BINARY
+            labels = _LABEL_FILE.search(name) or _LABEL_KEY.search(text)
+            found = bool(labels) or lists_images or suffix in _BINARY
         if found:
             unread.append(name)
     if unread:

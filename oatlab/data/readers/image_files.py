@@ -31,7 +31,15 @@ def read(source: Source, draft: Draft) -> None:
         splits["test"] = test
     size = decoding.choose_size(source.options.size, source.sizes, draft.notes)
     squash = source.options.squash
-    write(source.path, splits, draft, size, lambda _, image: decoding.scaled(image, size, squash))
+    by_name = any(name.endswith(".cls") for name in source.tables)  # WebDataset has an order
+    write(
+        source.path,
+        splits,
+        draft,
+        size,
+        lambda _, image: decoding.scaled(image, size, squash),
+        by_name=by_name,
+    )
 
 
 def write(
@@ -41,20 +49,22 @@ def write(
     size: tuple[int, int],
     convert: Callable[[int, Image.Image], np.ndarray],
     crops: int = 1,
+    by_name: bool = False,
 ) -> None:
     """Decode each split's files, which are listed by class, into the draft.
 
     `convert` makes `crops` images of a file's number and picture. They are stored by class and
-    name, so a folder, a zip and a tar of it give the same set.
+    name, or `by_name` alone, so a folder, a zip and a tar of it give the same set.
     """
     places: dict[str, tuple[str, int]] = {}  # a file's name -> its split, and its number there
     for split, by_class in splits.items():
-        groups = [sorted(by_class.get(name, ())) for name in draft.classes or [""]]
-        names = [name for group in groups for name in group]
+        groups = (by_class.get(name, ()) for name in draft.classes or [""])
+        labels = {name: label for label, group in enumerate(groups) for name in sorted(group)}
+        names = sorted(labels) if by_name else list(labels)
         places |= {name: (split, number) for number, name in enumerate(names)}
         file = draft.split(split, (3, *size), expected=crops * len(names))
         if draft.classes:
-            file.labels = np.arange(len(groups)).repeat([crops * len(group) for group in groups])
+            file.labels = np.array([labels[name] for name in names], int).repeat(crops)
 
     def contents() -> Iterator[tuple[str, bytes | str]]:
         for member in walk(path):

@@ -22,7 +22,8 @@ _SURVEYED = 64  # images that the size is judged from
 
 def read(source: Any, size: int | None) -> tuple[Dataset, list[str]]:
     """Read it into memory, as training images. An object has no file to key a cache on."""
-    source, skipped, notes = _untransformed(source), [], []
+    source, skipped = _untransformed(source), []
+    notes: list[str] = []
     count = len(source)
     spaced = range(0, count, max(1, count // _SURVEYED))
     sample = [item[0] for index in spaced if not isinstance(item := _item(source, index), str)]
