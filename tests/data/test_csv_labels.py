@@ -92,6 +92,7 @@ def test_missing_labels_rows_and_images_are_each_named(tmp_path):
         (CLEAN.replace("élan", "#REF!"), "line 3.*spreadsheet's error"),
         ("file,colour,kind\n001.png,red,cat", r"which column.*colour, kind"),
         ("file,label\n001.png,0.25\n002.png,1", "line 2: 0.25 is not a class"),
+        ("file,label\n001.png,0\n002.png,1\n003.png,l", "line 4: l is not a number"),
         ("file,label\nx.png,cat", "No row of labels.csv names an image"),
         ("file,label,split\n001.png,a,train\n002.png,b,tset", "line 3: the split 'tset'"),
         ("", "No row"),

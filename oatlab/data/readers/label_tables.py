@@ -393,6 +393,9 @@ def _class_names(annotations: Collection[_Annotation], layout: Layout) -> dict[s
         classes = {label: value for label, value in zip(numbers, values, strict=False) if value}
         layout.classes = numbered_classes(classes.values(), layout.notes) if classes else []
         return classes
+    words = [a for a in annotations if a.label in places and a.label not in numbers]
+    if len(words) == 1 and len(numbers) > 1:
+        raise UserError(f"{words[0].where}: {words[0].label} is not a number, as other labels are.")
     spellings: dict[str, str] = {}
     for label, where in places.items():
         if label.startswith("#") and label.endswith(("!", "?")):
