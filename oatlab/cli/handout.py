@@ -73,11 +73,11 @@ def _find(name: str) -> list[Path]:
             return found
     elif path.suffix == ".ipynb" or path.name != name:
         raise UserError(f"There is no notebook at {path}. Check the path.")
-    if name[:1].isdigit():
-        course = {each.stem: each for each in sorted(notebook_folder().glob("*.ipynb"))}
-        if name not in course:
-            raise UserError(f"There is no notebook {name!r}. Choose from {', '.join(course)}.")
+    course = {each.stem: each for each in sorted(notebook_folder().glob("*.ipynb"))}
+    if name in course:
         return [course[name]]
+    if name[:1].isdigit():
+        raise UserError(f"There is no notebook {name!r}. Choose from {', '.join(course)}.")
     return [masters.find_master(name).path]
 
 

@@ -13,13 +13,15 @@ def _data() -> tuple[Array, Array, Array]:
     return x, np.array([1, -1, -1, 1, 1]), np.array([0.5, -1, 0, 1.5])
 
 
-def _loss(margins: Array) -> float:
-    return np.logaddexp(0, -margins).mean()
+def _loss(x: Array, y: Array, w: Array, lam: float, *, mistake: str = "") -> float:
+    size = {"no attack": 0, "helps": -np.abs(w).sum(), "signed": w.sum(), "L2": np.linalg.norm(w)}
+    losses = np.logaddexp(0, -(y * (x @ w) - lam * size.get(mistake, np.abs(w).sum())))
+    return losses.sum() if mistake == "sum" else losses.mean()
 
 
 attack = Exercise(
     reference=lambda x, y, w, lam: x - lam * np.outer(y, np.sign(w)),
-    outputs=lambda answer: [answer(*_data(), lam) for lam in (0.1, 0.4)],
+    cases=lambda answer: [answer(*_data(), lam) for lam in (0.1, 0.4)],
     hint="Feature k of sample i moves by −λ·y[i]·sign(w[k]).",
     mistakes={
         "That helps the classifier. Move against the label.": (
@@ -35,7 +37,7 @@ attack = Exercise(
 
 robust_accuracy = Exercise(
     reference=lambda eta, lam, d: ndtr((eta - lam) * np.sqrt(d)),
-    outputs=lambda answer: [answer(0.2, 0, 25), answer(0.2, 0.3, 100), answer(0.5, 0.1, 4)],
+    cases=lambda answer: [answer(0.2, 0.3, 100), answer(0.2, 0, 25), answer(0.5, 0.1, 4)],
     hint="Divide the attacked average's mean by its standard deviation, and apply norm.cdf.",
     mistakes={
         "1/d is the variance. The standard deviation is its root.": (
@@ -47,16 +49,14 @@ robust_accuracy = Exercise(
 )
 
 adversarial_loss = Exercise(
-    reference=lambda x, y, w, lam: _loss(y * (x @ w) - lam * np.abs(w).sum()),
-    outputs=lambda answer: [answer(*_data(), lam) for lam in (0, 0.4)],
+    reference=_loss,
+    cases=lambda answer: [answer(*_data(), lam) for lam in (0.4, 0)],
     hint="The attacked margin is y·(w·x) − λ·‖w‖₁. Average log(1 + exp(−margin)).",
     mistakes={
-        "That is the loss with no attack.": lambda x, y, w, lam: _loss(y * (x @ w)),
-        "The attack lowers the margin.": (
-            lambda x, y, w, lam: _loss(y * (x @ w) + lam * np.abs(w).sum())
-        ),
-        "‖w‖₁ is the sum of the weights' absolute values.": (
-            lambda x, y, w, lam: _loss(y * (x @ w) - lam * w.sum())
-        ),
+        "That is the loss with no attack.": "no attack",
+        "The attack lowers the margin.": "helps",
+        "‖w‖₁ is the sum of the weights' absolute values.": "signed",
+        "`np.linalg.norm` gives ‖w‖₂ unless you pass `ord=1`.": "L2",
+        "Take the mean over the samples, not the sum.": "sum",
     },
 )

@@ -1,69 +1,66 @@
-"""Theorems 1-3: the attack on OOD data, and a student's simulations against the exact values."""
+"""Theorems 1-3 on one sample, by brute force. Assignment 1 asks for the formulas."""
+
+from itertools import product
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import log_expit
 
 from oatlab.exercises import Exercise
-from oatlab.theory import AdversarialModel
 from oatlab.theory.gaussian import Array
 
-# About six standard errors of the noisiest case at 20,000 samples: luck does not fail an answer.
-SAMPLING_ERROR = 0.03
-MODELS = [
-    AdversarialModel(eta=5, lam=1),
-    AdversarialModel(eta=0.1, lam=0.5),
-    AdversarialModel(eta=1, lam=0.5, w1=1, v=1),
-]
+
+def _cross_entropy(logit: Array, t: float) -> Array:
+    return -t * log_expit(logit) - (1 - t) * log_expit(-logit)
 
 
-def _gradients(model: AdversarialModel) -> tuple[float, float]:
-    exact = model.exact()
-    return exact.grad_robust, exact.grad_nonrobust
+def _worst_corner(z: Array, w: Array, t: float, lam: float, *, mistake: str = "") -> Array:
+    corners = z + lam * np.array(list(product([-1, 1], repeat=len(z))))
+    losses = _cross_entropy(corners @ w, 0.5 if mistake == "half" else t)
+    worst = corners[losses.argmin() if mistake == "lowest" else losses.argmax()]
+    return {"move": worst - z, "loss": losses.max()}.get(mistake, worst)
+
+
+def _slope(z: Array, w: Array, t: float, k: int, *, mistake: str = "") -> Array:
+    nudge = 1e-6 * (np.ones(len(w)) if mistake == "all" else np.eye(len(w))[k])
+    logit = (z + nudge) @ w if mistake == "feature" else z @ (w + nudge)
+    rise = _cross_entropy(logit, t) - _cross_entropy(z @ w, t)
+    return rise if mistake == "rise" else rise / 1e-6
 
 
 def _data() -> tuple[Array, Array]:
-    return np.random.default_rng(0).normal(size=(8, 4)), np.array([0, 0.5, -1, 0.25])
+    return np.array([0.4, -1.0, 2.0]), np.array([0.5, -1.0, 0.25])
 
 
-def _input_gradient(z: Array, w: Array, t: float) -> Array:
-    return np.outer(expit(z @ w) - t, w)
-
-
-attack = Exercise(
-    reference=lambda z, w, t, lam: z + lam * np.sign(_input_gradient(z, w, t)),
-    outputs=lambda answer: [answer(*_data(), t, 0.3) for t in (0.5, 1.0)],
-    hint="∇z L has a row a sample: (σ(w·z) − t) times w. Add λ times its sign to z.",
+cross_entropy = Exercise(
+    reference=_cross_entropy,
+    cases=lambda answer: [answer(np.array([-2, 0.5, 3]), t) for t in (0.8, 0.5, 0.0)],
+    hint="With p = sigmoid(logit), the loss is −t·log(p) − (1 − t)·log(1 − p), for each logit.",
     mistakes={
-        "The attack climbs the loss: add the step.": (
-            lambda z, w, t, lam: z - lam * np.sign(_input_gradient(z, w, t))
-        ),
-        "Take the gradient's sign.": lambda z, w, t, lam: z + lam * _input_gradient(z, w, t),
-        "Use t: it is not always ½.": (
-            lambda z, w, t, lam: z + lam * np.sign(_input_gradient(z, w, 0.5))
-        ),
+        "Add the second term, for the other class.": lambda logit, t: -t * log_expit(logit),
+        "t goes with log(p), and 1 − t with log(1 − p).": lambda it, t: _cross_entropy(it, 1 - t),
     },
 )
 
-shift = Exercise(
-    reference=lambda model: model.exact().shift,
-    outputs=lambda answer: [answer(model) for model in MODELS],
-    hint="Attack z, and average q·(z̄k − zk) over the samples and over every column but the first.",
+worst_corner = Exercise(
+    reference=_worst_corner,
+    cases=lambda answer: [answer(*_data(), t, 0.3) for t in (0.5, 1.0)],
+    hint="For each choice of signs, form z + λ·signs. Keep the one with the highest loss.",
     mistakes={
-        "The sign is reversed: the attack climbs the loss.": lambda model: -model.exact().shift,
-        "That is the paper's approximation. Simulate the model itself.": lambda model: model.lam,
-        "The two values of q cancel unless you multiply by q.": lambda model: 0.0,
+        "That corner has the lowest loss. The attacker wants the highest.": "lowest",
+        "Use t: it is not always ½.": "half",
+        "That is the change. Add it to z.": "move",
+        "That is the loss. Return the corner that has it.": "loss",
     },
-    tolerance=SAMPLING_ERROR,
 )
 
-gradients = Exercise(
-    reference=_gradients,
-    outputs=lambda answer: [answer(model) for model in MODELS],
-    hint="∂L/∂w is (σ(w·z̄) − t)·z̄, with the attacked features z̄ in both places.",
+slope = Exercise(
+    reference=_slope,
+    cases=lambda answer: [answer(*_data(), t, k) for t, k in ((0.5, 2), (0.0, 0))],
+    hint="Raise w[k] by a small h in a copy of w, and divide the loss's rise by h.",
     mistakes={
-        "That is the gradient with no attack.": lambda model: _gradients(model.replace(lam=0)),
-        "The sign is reversed: it is σ − t.": lambda model: [-it for it in _gradients(model)],
-        "The robust weight's gradient comes first.": lambda model: _gradients(model)[::-1],
+        "Raise the weight w[k] alone, not every weight.": "all",
+        "Raise the weight, not the feature.": "feature",
+        "Divide the loss's rise by h.": "rise",
     },
-    tolerance=SAMPLING_ERROR,
+    tolerance=0.01,
 )

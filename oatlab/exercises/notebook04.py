@@ -4,14 +4,14 @@ Each reference takes a `mistake`, which makes it one of the usual wrong answers.
 """
 
 from collections.abc import Iterable
-from functools import partial
-from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from oatlab.exercises import Exercise, Function
+from oatlab.exercises import Function
+from oatlab.exercises.gpu import on_gpu
+from oatlab.exercises.tensors import TensorExercise
 
 
 def _oat_loss(
@@ -29,7 +29,9 @@ def _oat_loss(
     t = torch.cat([labels, uniform.sign() if mistake == "ones" else uniform])
     if attack is not None and mistake != "no attack":
         x = attack(model, x, t)
-    logits = torch.cat([model(x[:n]), model(x[n:])]) if mistake == "two passes" else model(x)
+    if mistake == "target only":
+        x = torch.cat([x[:n], ood_images])
+    logits = model(x).softmax(1) if mistake == "softmax" else model(x)
     losses = F.cross_entropy(logits, t, reduction="none")
     total = losses[:n].mean() + (1 if mistake == "no alpha" else alpha) * losses[n:].mean()
     return total if mistake == "no halves" else total / 2
@@ -52,7 +54,7 @@ def _train(
         loss.backward()
         if mistake != "no step":
             optimiser.step()
-    return model if mistake == "left training" else model.eval()
+    return model.eval()
 
 
 def _fgsm(
@@ -84,63 +86,69 @@ def _pgd(
     return x
 
 
-def _case() -> tuple[nn.Module, Tensor, Tensor, Tensor]:
-    """A small network with BatchNorm; target images, their label rows, and fewer OOD images."""
+def _case(batch_norm: bool = True) -> tuple[nn.Module, Tensor, Tensor, Tensor]:
+    """A small network in training mode; target images, their label rows, and fewer OOD images."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
-        layers = nn.Flatten(), nn.Linear(12, 8), nn.BatchNorm1d(8), nn.Tanh(), nn.Linear(8, 3)
+        norm = nn.BatchNorm1d(8) if batch_norm else nn.Identity()
+        model = nn.Sequential(nn.Flatten(), nn.Linear(12, 8), norm, nn.Tanh(), nn.Linear(8, 3))
         images, ood_images = torch.rand(6, 3, 2, 2), torch.rand(4, 3, 2, 2) / 2
-    return nn.Sequential(*layers).eval(), images, torch.eye(3).repeat(2, 1), ood_images
+    return on_gpu((model, images, torch.eye(3).repeat(2, 1), ood_images))
 
 
-def _try_loss(answer: Function) -> list[Any]:
-    found = []
-    for alpha, attack in (0.3, None), (2.0, partial(_fgsm, eps=0.1)):
-        model, *batch = _case()
-        found.append(loss := answer(model.train(), *batch, alpha, attack))
-        found.append(getattr(loss, "requires_grad", False))
-    return found
+def _training_attack(model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
+    was_training = model.training
+    attacked = _fgsm(model.eval(), images, labels, 0.1)
+    model.train(was_training)
+    return attacked
 
 
-def _try_train(answer: Function) -> list[Any]:
+def _try_train(answer: Function) -> None:
     model, images, labels, ood_images = _case()
     batches = ((images**power, labels, ood_images) for power in (1, 2, 3))
-    if answer(model, batches, 0.3, partial(_fgsm, eps=0.1)) is not model:
-        return [None]
-    return [*model.parameters(), model.training]
+    answer(model.eval(), batches, 0.3, _training_attack)
 
 
-oat_loss = Exercise(
+def _try_attack(answer: Function, *settings: float) -> None:
+    model, images, labels, _ = _case()
+    attacked = answer(model.eval(), images, labels.argmax(1), *settings)
+    answer(model, attacked, labels, *settings)  # as PGD does, with each step's result
+    # Without BatchNorm, an answer gives the same images whether or not it switches to eval mode.
+    answer(*_case(batch_norm=False)[:3], *settings)
+
+
+oat_loss = TensorExercise(
     reference=_oat_loss,
-    outputs=_try_loss,
-    hint="Take each half's mean loss by itself, as their sizes differ, and return a tensor.",
+    cases=lambda answer: [answer(*_case(), 0.3, None), answer(*_case(), 2.0, _training_attack)],
+    hint="Join the halves, attack them, call the model, and take each half's mean loss by itself.",
     mistakes={
-        "Join the two halves, and call the model once: it has BatchNorm.": "two passes",
         "The weights are ½ and α/2.": "no halves",
         "Multiply the OOD half's loss by α.": "no alpha",
         "A row of the uniform label must add up to 1.": "ones",
         "If there is an attack, pass the whole batch through it first.": "no attack",
+        "Attack the OOD images too, under their uniform label.": "target only",
+        "F.cross_entropy takes logits, and applies the softmax itself.": "softmax",
     },
 )
 
-train = Exercise(
+train = TensorExercise(
     reference=_train,
-    outputs=_try_train,
+    cases=_try_train,
     hint="For each batch: the loss, zero_grad, backward, step. Use lr=0.05 and momentum=0.9.",
     mistakes={
         "Gradients add up. Clear them before each backward().": "no zero_grad",
         "The weights did not move. Call backward(), and then step().": "no step",
         "Call model.train() first, or BatchNorm learns no statistics.": "eval mode",
         "Pass the attack on to oat_loss.": "no attack",
-        "Return the model in eval mode, ready to be tested.": "left training",
     },
     tolerance=1e-4,
+    read=lambda model: nn.utils.parameters_to_vector(model.parameters()),
 )
 
-fgsm = Exercise(
+fgsm = TensorExercise(
     reference=_fgsm,
-    outputs=lambda answer: [answer(*_case()[:3], eps) for eps in (0.03, 0.2)],
-    hint="Add ε times the sign of the loss's gradient with respect to the images, and clamp.",
+    cases=lambda answer: [_try_attack(answer, eps) for eps in (0.2, 0.03)],
+    hint="Take the loss's gradient at `images.detach()`, add ε times its sign, and clamp.",
     mistakes={
         "That lowers the loss. An attack climbs it.": "downhill",
         "Take the gradient's sign, so that every pixel moves by ε.": "no sign",
@@ -148,9 +156,9 @@ fgsm = Exercise(
     },
 )
 
-pgd = Exercise(
+pgd = TensorExercise(
     reference=_pgd,
-    outputs=lambda answer: [answer(*_case()[:3], 0.3, steps, 0.11) for steps in (2, 6)],
+    cases=lambda answer: [_try_attack(answer, 0.3, steps, 0.11) for steps in (2, 6)],
     hint="Start at the images. After each FGSM step, clamp to images − ε and images + ε.",
     mistakes={
         "A pixel has moved more than ε from the original image.": "no projection",

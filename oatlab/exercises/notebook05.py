@@ -7,18 +7,16 @@ import torch
 from scipy import stats
 from torch import Tensor
 
-from oatlab import seeds
-from oatlab.exercises import Exercise
-
-
-def uniform(*shape: int) -> Tensor:
-    return torch.rand(shape, generator=seeds.generator("exercise", *shape))
+from oatlab.exercises import Exercise, Function, plain
+from oatlab.exercises.gpu import on_gpu
+from oatlab.exercises.tensors import TensorExercise, uniform
 
 
 def _darkest(images: Tensor, share: float, *, mistake: str = "") -> Tensor:
     scores = images[:, 0].mean((1, 2)) if mistake == "red" else images.mean((1, 2, 3))
     order = scores.argsort(descending=mistake == "brightest")
-    return images[order[: round(share * len(images))]]
+    chosen = order[: round(share * len(images))]
+    return chosen if mistake == "indices" else images[chosen]
 
 
 def _paired_interval(ours: list[float], theirs: list[float], *, mistake: str = "") -> list[float]:
@@ -26,7 +24,7 @@ def _paired_interval(ours: list[float], theirs: list[float], *, mistake: str = "
     spread = gaps.std(ddof=0 if mistake == "population" else 1)
     if mistake == "unpaired":
         spread = math.hypot(np.std(ours, ddof=1), np.std(theirs, ddof=1))
-    t = 1.96 if mistake == "normal" else stats.t.ppf(0.975, n - 1)
+    t = 1.96 if mistake == "normal" else stats.t.ppf(0.95 if mistake == "90%" else 0.975, n - 1)
     half = t * spread / (1 if mistake == "no root" else math.sqrt(n))
     return [gaps.mean() - half, gaps.mean() + half]
 
@@ -37,19 +35,16 @@ def _jitter(images: Tensor, factors: Tensor, *, mistake: str = "") -> Tensor:
     return changed if mistake == "no clamp" else changed.clamp(0, 1)
 
 
-darkest = Exercise(
+darkest = TensorExercise(
     _darkest,
-    # Sorted, since the order of the chosen images does not matter.
-    lambda answer: [
-        answer(uniform(count, 3, 4, 4), share).sum((1, 2, 3)).sort().values
-        for count, share in ((10, 0.3), (20, 0.5))
-    ],
+    lambda answer: [answer(uniform(20, 3, 4, 4), 0.3), answer(uniform(10, 3, 4, 4), 0.5)],
     "Give each image one number, its mean over channels, rows and columns, and sort by that.",
     {
         "Those are the brightest. Sort upwards.": "brightest",
         "Average over all three channels.": "red",
+        "Those are the indices. Return the images that they pick.": "indices",
     },
-    tolerance=1e-4,
+    read=lambda images: sorted(plain(images)),  # Their order does not matter.
 )
 
 paired_interval = Exercise(
@@ -59,15 +54,22 @@ paired_interval = Exercise(
     {
         "Pair the runs: take the spread of the gaps.": "unpaired",
         "1.96 is for many seeds. Use Student's t.": "normal",
-        "The mean is surer than one gap: divide by √n.": "no root",
+        "A 95% interval leaves 2.5% in each tail: use 0.975.": "90%",
+        "The mean varies less than one gap does: divide by √n.": "no root",
         "A sample's s.d. divides by n − 1: ddof=1.": "population",
     },
     tolerance=1e-3,
 )
 
-jitter = Exercise(
+
+def _try_jitter(answer: Function) -> None:
+    images = uniform(4, 3, 5, 5).contiguous(memory_format=torch.channels_last)  # as in a run
+    answer(on_gpu(images), on_gpu(torch.tensor([0.4, 1.0, 1.3, 1.6])))
+
+
+jitter = TensorExercise(
     _jitter,
-    lambda answer: [answer(uniform(4, 3, 4, 4), torch.tensor([0.4, 1.0, 1.3, 1.6]))],
+    _try_jitter,
     "Each image has one factor. Give the factors the shape (n, 1, 1, 1) before you multiply.",
     {
         "Keep the pixels within [0, 1].": "no clamp",

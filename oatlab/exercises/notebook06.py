@@ -4,15 +4,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from oatlab.exercises import Exercise
+from oatlab.exercises.gpu import on_gpu
+from oatlab.exercises.tensors import TensorExercise
 
 
 def _margin(logits: Tensor, labels: Tensor, *, mistake: str = "") -> Tensor:
     is_true = F.one_hot(labels, logits.shape[1]).bool()
     hidden = 0 if mistake == "zeroed" else -torch.inf
     others = logits if mistake == "not hidden" else logits.masked_fill(is_true, hidden)
-    gap = others.amax(1) - logits[is_true]
-    return -gap if mistake == "sign" else gap
+    return others.amax(1) - logits[is_true]
 
 
 def _worst_case(right: Tensor, *, mistake: str = "") -> Tensor:
@@ -23,26 +23,28 @@ def _worst_case(right: Tensor, *, mistake: str = "") -> Tensor:
 
 def _auroc(own: Tensor, other: Tensor, *, mistake: str = "") -> Tensor:
     gaps = own[:, None] - other[None, :]
-    wins = (gaps > 0).float() if mistake == "no ties" else (gaps.sign() + 1) / 2
+    wins = (gaps > 0) + {"ties lose": 0.0, "ties win": 1.0}.get(mistake, 0.5) * (gaps == 0)
     return 1 - wins.mean() if mistake == "reversed" else wins.mean()
 
 
-margin = Exercise(
+LOGITS = [[2.0, 0.5, 1], [-3, -1, -2], [0, 4, 1], [3, 1, -2]]
+
+margin = TensorExercise(
     _margin,
     lambda answer: [
-        answer(torch.tensor([[2.0, 0.5, 1], [-3, -1, -2], [0, 4, 1]]), torch.tensor([0, 1, 2]))
+        answer(*on_gpu([torch.tensor(LOGITS, requires_grad=True), torch.tensor(labels)]))
+        for labels in ([0, 1, 2, 1], [1, 0, 0, 1])  # A batch need not hold every class.
     ],
     "Work out the row [−3, −1, −2] with the label 1 on paper: the answer is −1.",
     {
         "Leave the true class out of the maximum.": "not hidden",
         "Hide the true class with −∞: 0 beats a negative logit.": "zeroed",
-        "The attack raises it: wrong class less true class.": "sign",
     },
 )
 
-worst_case = Exercise(
+worst_case = TensorExercise(
     _worst_case,
-    lambda answer: [answer(torch.tensor([[1, 1, 0, 1, 0], [1, 0, 1, 1, 0]]).bool())],
+    lambda answer: [answer(on_gpu(torch.tensor([[1, 1, 0, 1, 0], [1, 0, 1, 1, 0]]).bool()))],
     "An image counts only if it is right in every row. Return a fraction.",
     {
         "The attacker chooses for each image, not once for all.": "lowest",
@@ -50,12 +52,15 @@ worst_case = Exercise(
     },
 )
 
-auroc = Exercise(
+auroc = TensorExercise(
     _auroc,
-    lambda answer: [answer(torch.tensor([0.9, 0.6, 0.5, 0.8]), torch.tensor([0.5, 0.7, 0.3]))],
-    "Compare every own image with every other one: own[:, None] against other[None, :].",
+    lambda answer: [
+        answer(*on_gpu([torch.tensor([0.9, 0.6, 0.5, 0.8]), torch.tensor([0.5, 0.7, 0.3])]))
+    ],
+    "Compare every pair of confidences: own[:, None] against other[None, :].",
     {
-        "A tie counts as half.": "no ties",
-        "Count the pairs in which the own image is the surer.": "reversed",
+        "A tie counts as half, not as 0.": "ties lose",
+        "A tie counts as half, not as 1.": "ties win",
+        "Count the pairs in which `own` has the higher confidence.": "reversed",
     },
 )

@@ -8,7 +8,8 @@ from scipy import stats
 from torch import Tensor
 
 from oatlab.exercises import Exercise
-from oatlab.exercises.notebook05 import uniform
+from oatlab.exercises.gpu import on_gpu
+from oatlab.exercises.tensors import TensorExercise, uniform
 
 
 def _equalise(images: Tensor, level: float, *, mistake: str = "") -> Tensor:
@@ -22,9 +23,9 @@ def _coverage(own: Tensor, other: Tensor, *, mistake: str = "") -> float:
     return distance if mistake == "sign" else -distance
 
 
-equalise = Exercise(
+equalise = TensorExercise(
     _equalise,
-    lambda answer: [answer(uniform(3, 3, 2, 2), 0.7)],
+    lambda answer: [answer(uniform(4, 3, 2, 2), level) for level in (0.7, torch.tensor(0.3))],
     "Subtract each image's own mean, and add the level.",
     {
         "Each image needs a shift of its own.": "whole batch",
@@ -33,9 +34,9 @@ equalise = Exercise(
     },
 )
 
-coverage = Exercise(
+coverage = TensorExercise(
     _coverage,
-    lambda answer: [answer(uniform(5, 3), uniform(4, 3))],
+    lambda answer: [answer(on_gpu(uniform(5, 3)), on_gpu(uniform(4, 3)))],
     "For each target image, take the distance to its nearest OOD image. Then average.",
     {
         "Find a neighbour for each target image, not each OOD one.": "axis",

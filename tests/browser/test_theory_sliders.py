@@ -11,9 +11,10 @@ SLIDERS = {
     "explore_attack": ["weight on x1", "λ"],
     "explore_boundary": ["α"],
     "explore_theorems": ["η", "λ", "w1", "v", "d"],
+    "explore": ["σ1", "w1", "t"],
     "explore_label": ["P(q = +1)", "t", "κ", "σ1"],
 }
-EXPLORER = re.compile(r"plots\.(explore_\w+)\(")
+EXPLORER = re.compile(r"\b(explore\w*)\(")
 SETUP = re.compile(r"^(import |model = |def sample|def pull)", re.MULTILINE)
 
 
@@ -31,7 +32,7 @@ def test_every_slider_is_seen_with_its_figure_and_redraws_it(lab, stack):
     # The stacks differ only in their widgets, and notebook 02 has every kind that the others use.
     sources = slider_cells("0[123]" if stack == "newest" else "02")
     calls = {i: found[1] for i, source in enumerate(sources) if (found := EXPLORER.search(source))}
-    assert len(calls) == (5 if stack == "newest" else 2)
+    assert len(calls) == (6 if stack == "newest" else 2)
     notebook = lab.open([*sources, "pass\n" * 40], size=(1280, 720))
 
     for index in range(len(sources)):

@@ -178,8 +178,9 @@ def test_another_tools_solution_markers_are_refused(refused):
 def test_the_kits_own_notebooks_and_assignments_are_found_by_name():
     Path("assignment1").mkdir()
     write("assignment1/student-01.ipynb")
-    make("00_tour", "assignment1", out="week 1")
-    assert sorted(path.stem for path in Path("week 1").iterdir()) == ["00_tour", "assignment1"]
+    names = ["00_tour", "assignment1", "primer"]
+    make(*names, out="week 1")
+    assert sorted(path.stem for path in Path("week 1").iterdir()) == names
     assert "BEGIN SOLUTION" not in json.dumps(read("week 1/assignment1.ipynb"))
 
 

@@ -93,7 +93,7 @@ def test_it_runs_on_a_second_device(path, tmp_path, stand_ins):
     assert trains or not "04" <= path.stem[:2] <= "99"
     layers = execute_on_second_device(notebook, tmp_path, OATLAB_DATA=str(stand_ins))
     assert_fit_to_read(notebook, quick=trains)
-    assert layers > 0 or not trains or path.stem[:2] == "04", "Its networks stayed on the CPU."
+    assert layers > 0 or not trains, "Its networks stayed on the CPU."
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ from oatlab.cli.lab import TOUR, copy_notebooks, notebook_folder
 
 def test_a_second_copy_restores_what_is_missing_and_keeps_edits(tmp_path, capsys):
     copy_notebooks(tmp_path)
+    assert (tmp_path / "primer.ipynb").exists()
     (tmp_path / TOUR).write_text("my work", encoding="utf-8")
     copy_notebooks(tmp_path)
     assert (tmp_path / TOUR).read_text(encoding="utf-8") == "my work"

@@ -1,4 +1,4 @@
-"""The figures draw the models' numbers, and the exercise checks tell right from wrong."""
+"""The figures draw the models' numbers."""
 
 import re
 
@@ -118,14 +118,3 @@ def test_a_figure_names_the_model_or_parameter_that_it_needs():
         plots.error_maps(StandardModel())
     with pytest.raises(UserError, match="Choose from w1, w2"):
         plots.gradients(StandardModel(), "eta", [1])
-
-
-def test_a_simulation_is_checked_by_its_name(capsys):
-    plots.check("shift", lambda model: model.simulate().shift)
-    plots.check("gradients", lambda model: None)
-    plots.check("standard gradients", lambda model: (0, 0))
-    assert [line.split(".")[0] for line in capsys.readouterr().out.splitlines()] == [
-        "Right",
-        "Not written yet",
-        "Not yet",
-    ]

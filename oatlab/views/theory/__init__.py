@@ -1,7 +1,5 @@
 """The figures and sliders of notebooks 01-03. Nothing here imports torch."""
 
-from oatlab.exercises import Function, notebook02, notebook03
-from oatlab.messages import UserError
 from oatlab.views.theory.boundary import explore_attack, explore_boundary
 from oatlab.views.theory.theorems import (
     convergence,
@@ -16,7 +14,6 @@ from oatlab.views.theory.training import alpha_sweep, explore_training
 
 __all__ = [
     "alpha_sweep",
-    "check",
     "convergence",
     "error_maps",
     "explore_attack",
@@ -29,15 +26,3 @@ __all__ = [
     "label_map",
     "tradeoff_training",
 ]
-
-
-def check(exercise: str, simulation: Function) -> None:
-    """Say whether `simulation(model)` gives the exact values, with a hint if it does not."""
-    exercises = {
-        "shift": notebook02.shift,
-        "gradients": notebook02.gradients,
-        "standard gradients": notebook03.gradients,
-    }
-    if exercise not in exercises:
-        raise UserError(f"There is no exercise {exercise!r}. Choose from {list(exercises)}.")
-    print(exercises[exercise].feedback(simulation) or "Right.")
