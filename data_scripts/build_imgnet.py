@@ -22,7 +22,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, metavar="DIR", help="by default, the data folder")
     args = parser.parse_args()
 
-    from oatlab.data.cache import output_folder
+    from oatlab.data.folders import output_folder
     from oatlab.data.imagenet import build
 
     build(args.imagenet, args.out or output_folder(), args.size, args.classes, args.crops)

@@ -24,7 +24,7 @@ def main() -> None:
     args = parser.parse_args()
 
     from oatlab.data import load
-    from oatlab.data.cache import output_folder
+    from oatlab.data.folders import output_folder
     from oatlab.experiments.sourcing import CLASSIFIER, source
     from oatlab.files import atomic_write
     from oatlab.views.contact_sheet import contact_sheet

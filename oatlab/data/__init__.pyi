@@ -1,12 +1,13 @@
 from . import planted as planted
 from .bias import biased as biased
 from .bias import cue_groups as cue_groups
-from .cache import cache_folder as cache_folder
-from .cache import data_folder as data_folder
 from .catalogue import availability as availability
 from .fitting import fit as fit
+from .folders import cache_folder as cache_folder
+from .folders import data_folder as data_folder
 from .loading import load as load
-from .roles import as_ood as as_ood
-from .roles import as_target as as_target
+from .ood import as_ood as as_ood
 from .sets import Dataset as Dataset
 from .sets import ImageSet as ImageSet
+from .sources import two_sources as two_sources
+from .targets import as_target as as_target

@@ -9,14 +9,15 @@ import torch
 from torch import Tensor
 
 from oatlab import seeds
-from oatlab.data.roles import as_target
 from oatlab.data.sets import Dataset, ImageSet, chunks
+from oatlab.data.targets import as_target
 from oatlab.messages import UserError
 
 TAIL = 0.3  # the share of a class that a fully biased sample is drawn from
 SUFFIX = " (biased sample)"  # after the name of the set that it is drawn from
+MARK = "mark"  # the cue of a set from `two_sources`: 1 for an image that carries the mark
 
-# One of CUES, or a function from a batch of images in [0, 1] to one score an image.
+# One of CUES, MARK, or a function from a batch of images in [0, 1] to one score an image.
 Cue = str | Callable[[Tensor], Any]
 
 
@@ -83,18 +84,22 @@ def biased(
     ]
     test = [_members(dataset.test, label) for label in labels]
     name = f"{dataset.name}{SUFFIX}" if dataset.name else ""
-    return Dataset(_relabelled(dataset.train, train), _relabelled(dataset.test, test), names, name)
+    parts = _relabelled(dataset.train, train), _relabelled(dataset.test, test)
+    return Dataset(*parts, names, name, catalogued=dataset.catalogued)
 
 
-def cue_groups(dataset: Dataset, cue: Cue = "brightness") -> dict[str, ImageSet]:
+def cue_groups(dataset: Dataset, cue: Cue | None = None) -> dict[str, ImageSet]:
     """The test images that agree with the training set's use of `cue`, and those that conflict.
 
     A class is high if its training images score above the training set's mean. A test image agrees
-    if it is on its class's side of the test set's median.
+    if it is on its class's side of the test set's median. The default cue is the mark for a
+    two-source sample, and brightness for any other set.
     """
     dataset = as_target(dataset)
     train, test = dataset.train, dataset.test
     assert test is not None and test.labels is not None
+    if cue is None:
+        cue = "brightness" if train.marked is None else MARK
     seen = cue_scores(train, cue)
     class_means = torch.stack([seen[train.labels == k].mean() for k in range(len(dataset.classes))])
     scores = cue_scores(test, cue)
@@ -113,6 +118,13 @@ def cue_groups(dataset: Dataset, cue: Cue = "brightness") -> dict[str, ImageSet]
 
 def cue_scores(images: ImageSet, cue: Cue) -> Tensor:
     """One score an image."""
+    if cue == MARK:
+        if images.marked is None:
+            raise UserError(
+                f"cue={MARK!r} is for the images that oatlab.data.two_sources returns, and these "
+                f"are others. Choose from {', '.join(CUES)}, or give a function."
+            )
+        return images.marked.double()
     if not callable(cue) and not (isinstance(cue, str) and cue in CUES):
         raise UserError(
             f"There is no cue {cue!r}. Choose from {', '.join(CUES)}, or give a function from a "
@@ -121,7 +133,7 @@ def cue_scores(images: ImageSet, cue: Cue) -> Tensor:
     score = cue if callable(cue) else CUES[cue]
     scores = torch.empty(len(images), dtype=torch.float64)
     for rows in chunks(len(images), images.shape):
-        batch = images.images[rows] / 255
+        batch = images.take(rows) / 255
         found = score(batch)
         try:
             scores[rows] = torch.as_tensor(found).detach().reshape(len(batch))
@@ -155,4 +167,4 @@ def _relabelled(images: ImageSet, rows: list[Tensor]) -> ImageSet:
     """The two lists of rows as classes 0 and 1, in the order in which they are stored."""
     labels = torch.cat([torch.full_like(part, label) for label, part in enumerate(rows)])
     stored, order = torch.cat(rows).sort()
-    return ImageSet(images.images[stored], labels[order])
+    return images[stored].with_labels(labels[order])

@@ -1,17 +1,16 @@
-"""Where data is looked for, and the cache in which each source is decoded once."""
+"""The cache in which each source is decoded once."""
 
 import contextlib
 import hashlib
 import marshal
-import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-import platformdirs
 from filelock import FileLock, Timeout
 
 from oatlab.archives import scan
+from oatlab.data.folders import cache_folder
 from oatlab.data.sets import Dataset
 from oatlab.data.store import Draft, open_set, writing
 from oatlab.messages import UserError, announce
@@ -21,30 +20,6 @@ VERSION = 1
 # Raise this instead when only a user's own files would be read differently. Catalogue sets then
 # need no decoding again.
 LAYOUT_VERSION = " layout 4"
-
-
-def cache_folder() -> Path:
-    """OATLAB_CACHE, or else the user's cache. Loading data writes here and nowhere else."""
-    return _from_environment("OATLAB_CACHE") or platformdirs.user_cache_path("oatlab", False)
-
-
-def data_folder() -> Path:
-    """OATLAB_DATA, which may be read-only, or else the folder that downloads go to."""
-    return _from_environment("OATLAB_DATA") or download_folder()
-
-
-def download_folder() -> Path:
-    return cache_folder() / "data"
-
-
-def output_folder() -> Path:
-    """Where a set that the user builds is put by default, so that its name then finds it."""
-    return data_folder() if os.access(data_folder(), os.W_OK) else download_folder()
-
-
-def _from_environment(variable: str) -> Path | None:
-    value = os.environ.get(variable)
-    return Path(value).expanduser().absolute() if value else None
 
 
 def cached(key: object, stamp: object, build: Callable[[Draft], None]) -> tuple[Dataset, list[str]]:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from oatlab.data.cache import data_folder, download_folder, output_folder
 from oatlab.data.fitting import Options
+from oatlab.data.folders import data_folder, download_folder, output_folder
 from oatlab.messages import UserError
 
 

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 import requests
 
-from oatlab.data.cache import download_folder, locked, short_hash
+from oatlab.data.cache import locked, short_hash
 from oatlab.data.catalogue import (
     CATALOGUE,
     DOWNLOADS,
@@ -23,6 +23,7 @@ from oatlab.data.catalogue import (
     instructions,
     is_offline,
 )
+from oatlab.data.folders import download_folder
 from oatlab.files import atomic_path, is_web_page, rename
 from oatlab.messages import UserError, announce, progress
 

@@ -1,6 +1,6 @@
 """Bringing images to another size and number of channels, without loading them all."""
 
-import hashlib
+import copy
 import math
 from dataclasses import dataclass
 
@@ -8,7 +8,8 @@ import torch
 import torch.nn.functional as F
 
 from oatlab.data.cache import cached
-from oatlab.data.sets import ImageSet, Shape, chunks, content_key
+from oatlab.data.sets import ImageSet, Shape, chunks
+from oatlab.data.storage import Crops
 from oatlab.data.store import Draft
 from oatlab.messages import UserError, progress
 
@@ -34,31 +35,31 @@ def fit(images: ImageSet, shape: tuple[int, ...]) -> ImageSet:
     """Crop to the centre at the aspect ratio of `shape` (C, H, W), and resize bilinearly."""
     if len(shape) != 3 or shape[0] not in (1, 3) or min(shape) < 1:
         raise UserError(f"A shape is (channels, height, width) with 1 or 3 channels, not {shape}.")
-    return select(images, None, (shape[0], shape[1], shape[2]))
-
-
-def select(images: ImageSet, index: torch.Tensor | None, shape: Shape) -> ImageSet:
-    """The images at `index` (all, for None) fitted to `shape`: mapped from the cache if large."""
-    if index is None and images.shape == shape:
+    if images.shape == tuple(shape):
         return images
-    rows = torch.arange(len(images)) if index is None else index
-    labels = None if images.labels is None else images.labels[rows]
+    channels, height, width = shape
+    if isinstance(images.storage, Crops) and (channels, height) == (3, width):
+        fitted = copy.copy(images)
+        fitted.storage = Crops(images.storage.photographs, images.storage.count, width)
+        return fitted
+    return images.with_pixels(_resized(images.with_labels(None), (channels, height, width)))
+
+
+def _resized(images: ImageSet, shape: Shape) -> ImageSet:
+    """In memory if the job is small, and otherwise written to the cache and mapped."""
     larger = max(shape, images.shape, key=math.prod)
-    parts = (resize(images.images[rows[part]], shape) for part in chunks(len(rows), larger))
-    if len(rows) * math.prod(larger) <= _IN_MEMORY:
-        return ImageSet(torch.cat([torch.empty((0, *shape), dtype=torch.uint8), *parts]), labels)
+    parts = (resize(images.take(rows), shape) for rows in chunks(len(images), larger))
+    if len(images) * math.prod(larger) <= _IN_MEMORY:
+        return ImageSet(torch.cat([torch.empty((0, *shape), dtype=torch.uint8), *parts]))
 
     def build(draft: Draft) -> None:
-        split = draft.split("train", shape, expected=len(rows))
-        split.labels = None if labels is None else labels.numpy()
-        with progress("Fitting", len(rows)) as bar:
+        draft.split("train", shape, expected=len(images))
+        with progress("Fitting", len(images)) as bar:
             for part in parts:
                 draft.append("train", part.numpy())
                 bar.update(len(part))
 
-    rows_hash = hashlib.sha256(rows.contiguous().numpy().data).hexdigest()
-    key = ("select", content_key(images), rows_hash, shape)
-    return cached(key, "", build)[0].train
+    return cached(("fit", images.fingerprint, shape), "", build)[0].train
 
 
 def resize(images: torch.Tensor, shape: tuple[int, ...], squash: bool = False) -> torch.Tensor:
@@ -71,8 +72,12 @@ def resize(images: torch.Tensor, shape: tuple[int, ...], squash: bool = False) -
         scaled = F.interpolate(images.float(), (height, width), mode="bilinear", antialias=True)
         images = scaled.round().to(torch.uint8)
     if (images.shape[1], channels) == (3, 1):
-        images = (images * _LUMA).sum(1, keepdim=True).round().to(torch.uint8)
+        images = luminance(images).round().to(torch.uint8)
     return images.expand(-1, channels, -1, -1).contiguous()
+
+
+def luminance(images: torch.Tensor) -> torch.Tensor:
+    return (images * _LUMA).sum(1, keepdim=True)
 
 
 def centre_box(width: int, height: int, aspect: float) -> tuple[int, int, int, int]:

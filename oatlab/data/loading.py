@@ -10,14 +10,16 @@ from typing import Any
 import torch
 
 from oatlab.data import planted, readers
-from oatlab.data.cache import LAYOUT_VERSION, cached, data_folder, download_folder, stamp
+from oatlab.data.cache import LAYOUT_VERSION, cached, stamp
 from oatlab.data.catalogue import CATALOGUE, find, suggestion
 from oatlab.data.fitting import MAX_SIZE, Options, fit
+from oatlab.data.folders import data_folder, download_folder
 from oatlab.data.generated import GENERATORS
 from oatlab.data.readers import arrays, label_functions, torch_datasets
 from oatlab.data.readers.label_functions import LabelFunction
 from oatlab.data.readers.labels import EXAMPLE, spelling
 from oatlab.data.sets import Dataset, ImageSet
+from oatlab.data.storage import Storage
 from oatlab.data.store import MANIFEST, Draft, map_array, open_set
 from oatlab.messages import UserError, announce, announce_once, join_names, warn
 
@@ -161,9 +163,7 @@ def _open_tiny_images(path: Path) -> Dataset:
     if rest or not count:
         raise UserError(f"{path} is cut short: it should have 3,072 bytes an image.")
     # MATLAB wrote it, so each image runs down its columns first.
-    images = ImageSet(map_array(path, (count, 3, 32, 32)).transpose(2, 3))
-    images._origin = f"{path.resolve()} {stamp(path)}"
-    return Dataset(images)
+    return Dataset(ImageSet(Storage(map_array(path, (count, 3, 32, 32)).transpose(2, 3), path)))
 
 
 def _resized(dataset: Dataset, size: int | None) -> Dataset:

@@ -1,6 +1,6 @@
 """A generated image set with a planted shortcut: the theory's two kinds of feature, in pixels.
 
-The class is a shape. Each class also has its own faint texture, which predicts the label
+The class is a shape. Each class also has a faint texture, which predicts the label
 perfectly and is far easier to learn. OOD images are other shapes under any class's texture.
 """
 
@@ -52,6 +52,7 @@ def shapes(texture: str = "kept") -> Dataset:
         ImageSet(_to_bytes(test), test_labels),
         tuple(TARGET),
         name="planted",
+        catalogued=True,
     )
 
 
@@ -63,7 +64,7 @@ def other_shapes(shared: float = 1.0) -> Dataset:
     count = round(shared * len(images))
     choice = torch.randint(len(TARGET), (len(images),), generator=seeds.generator("planted", "q"))
     images[:count] += textures()[choice[:count]]
-    return Dataset(ImageSet(_to_bytes(images)), None, (), name="planted-ood")
+    return Dataset(ImageSet(_to_bytes(images)), None, (), name="planted-ood", catalogued=True)
 
 
 def textures() -> Tensor:

@@ -1,68 +1,179 @@
 """The two containers that the whole kit passes around."""
 
+import copy
 import hashlib
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from oatlab.messages import UserError
+from oatlab.data.memo import remembered
+from oatlab.data.storage import Crops, Storage
+from oatlab.messages import UserError, progress
 
 Shape = tuple[int, int, int]
 
-_HASHED_WHOLE = 192 * 2**20  # bytes; all of CIFAR fits
-_HASHED_SAMPLE = 4096  # images
+_SAMPLED_ABOVE = 192 * 2**20  # bytes
+_SAMPLE = 4096  # images
 _CHUNK = 8 * 2**20  # bytes
 
 
 class ImageSet:
-    """Images as a uint8 tensor N×C×H×W, perhaps memory-mapped, with optional int64 labels."""
+    """uint8 images N×C×H×W, in memory or mapped from a file, with optional int64 labels.
 
-    def __init__(self, images: Any, labels: Any = None) -> None:
-        self.images: torch.Tensor = _checked_images(images)
-        self.labels: torch.Tensor | None = (
-            None if labels is None else _checked_labels(labels, len(self.images))
-        )
-        # Names the stored file that is mapped, if any, so that caches need not read it all.
-        self._origin = ""
+    A subset, `images[rows]`, is a list of rows over the same storage and copies no pixels.
+    """
+
+    # The names that the labels index, which a Dataset gives to its splits.
+    classes: tuple[str, ...] = ()
+    # One flag an image, in the sets that `two_sources` makes: whether it carries the mark.
+    marked: Tensor | None = None
+
+    def __init__(self, images: Any, labels: Any = None, files: Any = None) -> None:
+        self.storage = images if isinstance(images, Storage) else Storage(_checked_images(images))
+        self._rows: range | Tensor = range(len(self.storage))
+        self.labels = None if labels is None else _checked_labels(labels, len(self))
+        # The names may be mapped from a file too, so a subset keeps only its rows of them.
+        self._files = None if files is None else np.asarray(files, str)
+        self._file_rows = None if files is None else torch.arange(len(self))
+        if files is not None and len(files) != len(self):
+            raise UserError(f"{len(self):,} images need as many file names, not {len(files):,}.")
 
     def __len__(self) -> int:
-        return len(self.images)
+        return len(self._rows)
 
     def __getitem__(self, index: Any) -> "ImageSet":
-        """A slice shares memory with this set; indices or a mask make a copy."""
+        """The subset at a slice, an index, a list of indices or a mask."""
         if not isinstance(index, slice):
-            index = torch.atleast_1d(torch.as_tensor(index))
-            index = index if index.numel() else index.long()
-        part = ImageSet(self.images[index], None if self.labels is None else self.labels[index])
-        if self._origin and isinstance(index, slice):
-            part._origin = f"{self._origin}{index.indices(len(self))}"
-        return part
+            index = self._positions(index)
+        subset = copy.copy(self)
+        subset._rows = self._storage_rows(index)
+        subset.labels = None if self.labels is None else self.labels[index]
+        subset.marked = None if self.marked is None else self.marked[index]
+        subset._file_rows = None if self._file_rows is None else self._file_rows[index]
+        return subset
 
     def __repr__(self) -> str:
         kind = "unlabelled" if self.labels is None else "labelled"
         return f"ImageSet({len(self):,} {kind} images, {'×'.join(map(str, self.shape))})"
 
+    def take(self, rows: slice | Tensor) -> Tensor:
+        """A copy of the pixels of these images. No other image is read."""
+        found = self._storage_rows(rows if isinstance(rows, slice) else self._positions(rows))
+        return self.storage.read(_as_tensor(found))
+
+    def with_labels(self, labels: Any) -> "ImageSet":
+        """The same images with other labels, or with none."""
+        relabelled = copy.copy(self)
+        relabelled.labels = None if labels is None else _checked_labels(labels, len(self))
+        relabelled.classes = ()
+        return relabelled
+
+    def with_pixels(self, other: "ImageSet") -> "ImageSet":
+        """This set's labels and names on the pixels of `other`, such as a resized copy."""
+        changed = copy.copy(self)
+        changed.storage, changed._rows = other.storage, other._rows
+        return changed
+
+    @property
+    def files(self) -> list[str] | None:
+        """Each image's path, relative to what was loaded, if the images came from files."""
+        if self._files is None or self._file_rows is None:
+            return None
+        return self._files[self._file_rows.numpy()].tolist()
+
+    @property
+    def images(self) -> Tensor:
+        """All the pixels as one tensor. Editing it edits this set.
+
+        A subset that is not a slice is copied into memory first, so read a large one with `take`.
+        """
+        if not isinstance(self._rows, range) or isinstance(self.storage, Crops):
+            self.images = self.take(slice(None))
+        assert isinstance(self._rows, range)
+        return self.storage.view(self._rows)
+
+    @images.setter
+    def images(self, pixels: Tensor) -> None:
+        self.storage, self._rows = Storage(pixels), range(len(pixels))
+
     @property
     def shape(self) -> Shape:
         """(channels, height, width) of one image."""
-        _, channels, height, width = self.images.shape
-        return channels, height, width
+        return self.storage.shape
+
+    @property
+    def nbytes(self) -> int:
+        return len(self) * math.prod(self.shape)
+
+    @property
+    def cache_key(self) -> str | None:
+        """Identifies the pixels without reading them, if they are those of an unchanged file."""
+        if (key := self.storage.cache_key) is None:
+            return None
+        return f"{key} {self._rows if isinstance(self._rows, range) else _hash(self._rows)}"
 
     @property
     def fingerprint(self) -> str:
-        """A hash of the content. Above 192 MiB it reads the labels and 4,096 spaced images."""
-        whole = self.images.numel() <= _HASHED_WHOLE
-        return _digest(self, stride=1 if whole else max(1, len(self) // _HASHED_SAMPLE))
+        """A hash of every pixel and label. For a set in a file, it is computed once and cached."""
+        if isinstance(self.storage, Crops):  # the photographs decide the crops, and are far fewer
+            photographs = ImageSet(self.storage.photographs).fingerprint
+            about = photographs, self.storage.count, self.shape, _hash(_as_tensor(self._rows))
+            return hashlib.sha256(repr((about, _hash(self.labels))).encode()).hexdigest()[:16]
+        if (key := self.cache_key) is None:
+            return self._digest()
+        about_file = "fingerprint", key, _hash(self.labels)
+        return str(remembered(about_file, lambda: np.array(self._digest()), self.nbytes))
+
+    @property
+    def sampled_fingerprint(self) -> str:
+        """The hash in checkpoints of formats 1 and 2. Above 192 MiB it covers 4,096 images."""
+        if self.nbytes <= _SAMPLED_ABOVE:
+            return self.fingerprint
+        return self._digest(stride=max(1, len(self) // _SAMPLE))
+
+    def _digest(self, stride: int = 1) -> str:
+        digest = hashlib.sha256(str((len(self), *self.shape)).encode())
+        for pixels in read_in_chunks(self[::stride], "Hashing"):
+            digest.update(pixels.numpy().data)
+        if self.labels is not None:
+            digest.update(self.labels.numpy().astype("<i8").tobytes())
+        return digest.hexdigest()[:16]
+
+    def _positions(self, index: Any) -> Tensor:
+        """An index, a list of indices or a mask, as positions from 0."""
+        index = torch.atleast_1d(torch.as_tensor(index)).cpu()
+        if index.dtype == torch.bool and index.shape == (len(self),):
+            return index.nonzero()[:, 0]
+        if not index.numel():
+            return torch.empty(0, dtype=torch.long)
+        if index.ndim != 1 or index.dtype == torch.bool or index.is_floating_point():
+            raise IndexError(f"Choose images by a slice, indices, or a mask of {len(self):,}.")
+        index = index.long()
+        if index.min() < -len(self) or index.max() >= len(self):
+            raise IndexError(f"An index is out of range for a set of {len(self):,} images.")
+        return index % len(self)
+
+    def _storage_rows(self, index: slice | Tensor) -> range | Tensor:
+        if isinstance(index, slice):
+            if (index.step or 1) < 0:
+                raise ValueError("A slice's step must be positive. To reverse, give indices.")
+            return self._rows[index]
+        if isinstance(self._rows, range):
+            return self._rows.start + self._rows.step * index
+        return self._rows[index]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
     """Training images, test images if there are any, and the names that the labels index.
 
-    `skipped` names the files that could not be used, each with its reason.
+    `skipped` names the files that could not be used, each with its reason. `catalogued` is
+    true of the catalogue's sets and of samples drawn from them, and false of a user's images.
     """
 
     train: ImageSet
@@ -70,6 +181,9 @@ class Dataset:
     classes: tuple[str, ...] = ()
     name: str = ""
     skipped: tuple[str, ...] = ()
+    catalogued: bool = False
+    # The set that `as_target` split to make this one. `dataclasses.replace` resets it.
+    split_from: "Dataset | None" = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.train, ImageSet) or not isinstance(self.test, ImageSet | None):
@@ -88,6 +202,11 @@ class Dataset:
                 "Labels count from 0."
             )
         object.__setattr__(self, "classes", classes)
+        for split, images in (("train", self.train), ("test", self.test)):
+            if images is not None and images.labels is not None and images.classes != classes:
+                named = copy.copy(images)
+                named.classes = classes
+                object.__setattr__(self, split, named)
 
     def __repr__(self) -> str:
         return (
@@ -103,28 +222,35 @@ def chunks(count: int, shape: tuple[int, ...]) -> Iterator[slice]:
     return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
 
-def content_key(images: ImageSet) -> str:
-    """Unlike the fingerprint, this changes with any one pixel, so it can key a cache."""
-    return images._origin + images.fingerprint if images._origin else _digest(images, stride=1)
+def read_in_chunks(images: ImageSet, title: str) -> Iterator[Tensor]:
+    """All the pixels, a few megabytes at a time, under a progress bar if that takes long."""
+    if images.nbytes <= _CHUNK:
+        yield images.take(slice(None))
+        return
+    with progress(title, len(images)) as bar:
+        for rows in chunks(len(images), images.shape):
+            yield images.take(rows)
+            bar.update(rows.stop - rows.start)
 
 
-def without_labels(images: ImageSet) -> ImageSet:
-    bare = ImageSet(images.images)
-    bare._origin = images._origin
-    return bare
+def ranks_in_class(labels: Tensor) -> tuple[Tensor, Tensor]:
+    """For each image, how many of its class come before it, and how many its class has."""
+    sizes = labels.bincount()
+    by_class = labels.argsort(stable=True)
+    ranks = torch.empty_like(labels)
+    ranks[by_class] = torch.arange(len(labels)) - (sizes.cumsum(0) - sizes)[labels[by_class]]
+    return ranks, sizes[labels]
 
 
-def _digest(images: ImageSet, stride: int) -> str:
-    digest = hashlib.sha256(str(tuple(images.images.shape)).encode())
-    sample = images.images[::stride]
-    for part in chunks(len(sample), images.shape):
-        digest.update(sample[part].contiguous().numpy().data)
-    if images.labels is not None:
-        digest.update(images.labels.numpy().astype("<i8").tobytes())
-    return digest.hexdigest()[:16]
+def _as_tensor(rows: range | Tensor) -> Tensor:
+    return rows.start + rows.step * torch.arange(len(rows)) if isinstance(rows, range) else rows
 
 
-def _tensor(values: Any, what: str) -> torch.Tensor:
+def _hash(numbers: Tensor | None) -> str:
+    return "" if numbers is None else hashlib.sha256(numbers.contiguous().numpy().data).hexdigest()
+
+
+def _tensor(values: Any, what: str) -> Tensor:
     if isinstance(values, np.ndarray) and any(stride < 0 for stride in values.strides):
         values = values.copy()
     try:
@@ -133,7 +259,7 @@ def _tensor(values: Any, what: str) -> torch.Tensor:
         raise UserError(f"The {what} must be an array of numbers ({error}).") from None
 
 
-def _checked_images(images: Any) -> torch.Tensor:
+def _checked_images(images: Any) -> Tensor:
     tensor = _tensor(images, "images")
     if tensor.dtype != torch.uint8:
         raise UserError(
@@ -148,13 +274,13 @@ def _checked_images(images: Any) -> torch.Tensor:
     return tensor
 
 
-def _checked_labels(labels: Any, count: int) -> torch.Tensor:
+def _checked_labels(labels: Any, count: int) -> Tensor:
     tensor = _tensor(labels, "labels")
     if tensor.shape != (count,):
         raise UserError(
             f"{count:,} images need {count:,} labels in one row, not shape {tuple(tensor.shape)}."
         )
-    whole = tensor.long()
-    if count and (whole.min() < 0 or (tensor.is_floating_point() and (whole != tensor).any())):
+    indices = tensor.long()
+    if count and (indices.min() < 0 or (tensor.is_floating_point() and (indices != tensor).any())):
         raise UserError("Labels are class indices: whole numbers from 0.")
-    return whole
+    return indices

@@ -4,6 +4,7 @@ The cache keeps its entries in this format, and the data scripts write it.
 """
 
 import contextlib
+import itertools
 import json
 import math
 import os
@@ -19,10 +20,12 @@ import numpy as np
 import torch
 
 from oatlab.data.sets import Dataset, ImageSet, chunks
+from oatlab.data.storage import Crops, Storage
 from oatlab.files import atomic_path, atomic_write, write_text
 from oatlab.messages import UserError
 
 FORMAT = 1
+_CROPS_FORMAT = 2  # adds "crops", which a reader of format 1 would overlook
 MANIFEST = "oatlab-set.json"
 _LARGEST_CHECKED = 2**30  # bytes; a checksum of a larger file would delay every load
 _HEADER = 128  # bytes; fixed, so that the count can be filled in after the last image
@@ -34,6 +37,7 @@ class ImageFile:
     def __init__(self, file: BinaryIO, shape: tuple[int, ...]) -> None:
         self.file, self.shape = file, tuple(map(int, shape))
         self.labels: np.ndarray | None = None  # of every row; -1 leaves the row out
+        self.files: Sequence[str] | None = None  # the name of every row's file
         self.count = 0
         self._written = bytearray()  # 1 for each row that holds an image
         self._row_bytes = math.prod(self.shape)
@@ -51,6 +55,8 @@ class ImageFile:
         if self.labels is not None:
             written &= self.labels[: self.count] >= 0
             self.labels = self.labels[: self.count][written]
+        if self.files is not None:
+            self.files = list(itertools.compress(self.files, written))
         if not written.all():
             self._close_gaps(written)
         header = {"descr": "|u1", "fortran_order": False, "shape": (self.count, *self.shape)}
@@ -80,6 +86,7 @@ class Draft:
         self.classes: Sequence[str] = ()
         self.skipped: list[str] = []
         self.notes: list[str] = []  # announced at every load
+        self.crops: dict[str, int] = {}  # "count" and "side", to open each image as random crops
 
     def split(self, name: str, shape: tuple[int, ...], expected: int = 0) -> ImageFile:
         """The file of split "train" or "test". With `expected` images, a full disk shows now."""
@@ -112,8 +119,12 @@ class Draft:
             if split.labels is not None:
                 with atomic_write(self.folder / f"{name}-labels.npy") as file:
                     np.save(file, split.labels.astype(np.int64))
+            if split.files is not None:
+                with atomic_write(self.folder / f"{name}-files.npy") as file:
+                    np.save(file, np.array(split.files, str))
         manifest = {
-            "format": FORMAT,
+            "format": _CROPS_FORMAT if self.crops else FORMAT,
+            "crops": self.crops,
             "id": uuid.uuid4().hex,
             "labelled": {name: split.labels is not None for name, split in kept.items()},
             "classes": list(self.classes),
@@ -130,7 +141,7 @@ class Draft:
 
 @contextlib.contextmanager
 def writing(folder: Path) -> Iterator[Draft]:
-    """Fill a hidden folder, then rename it: a reader sees a whole set or none."""
+    """Fill a hidden folder, then rename it: a reader sees a complete set or none."""
     if folder.exists():
         raise UserError(f"{folder} exists already. Delete it, or choose another place.")
     with atomic_path(folder) as partial, contextlib.ExitStack() as files:
@@ -147,16 +158,17 @@ def save(dataset: Dataset, folder: Path) -> None:
             if images:
                 split = draft.split(name, images.shape, expected=len(images))
                 split.labels = None if images.labels is None else images.labels.numpy()
+                split.files = images.files
                 for part in chunks(len(images), images.shape):
-                    draft.append(name, images.images[part].numpy())
+                    draft.append(name, images.take(part).numpy())
 
 
 def open_set(folder: Path) -> tuple[Dataset, list[str]]:
     """Map a prepared set, and return it with its notes."""
     try:
         manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
-        if manifest["format"] != FORMAT:
-            raise ValueError(f"it has format {manifest['format']}, and this oatlab reads {FORMAT}")
+        if manifest["format"] not in (FORMAT, _CROPS_FORMAT):
+            raise ValueError(f"it has format {manifest['format']}, which needs a newer oatlab")
         _verify(folder, manifest.get("checksums", {}))  # the first release wrote none
         train, test = (_open_split(folder, name, manifest) for name in ("train", "test"))
         assert train is not None
@@ -204,6 +216,10 @@ def _open_split(folder: Path, name: str, manifest: dict[str, Any]) -> ImageSet |
     if name not in manifest["labelled"]:
         return None
     labels = np.load(folder / f"{name}-labels.npy") if manifest["labelled"][name] else None
-    images = ImageSet(map_array(folder / f"{name}.npy"), labels)
-    images._origin = f"{manifest['id']}/{name}"
-    return images
+    path = folder / f"{name}.npy"
+    storage = Storage(map_array(path), path)
+    if crops := manifest.get("crops"):
+        labels = None if labels is None else labels.repeat(crops["count"])
+        return ImageSet(Crops(storage, crops["count"], crops["side"]), labels)
+    names = folder / f"{name}-files.npy"
+    return ImageSet(storage, labels, np.load(names, mmap_mode="r") if names.exists() else None)

@@ -5,15 +5,14 @@ nominate a few references for an image. The fine detail then decides: two photog
 things can share a layout or a palette, but not their edges.
 """
 
-import hashlib
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from oatlab.data import ImageSet
+from oatlab.data.copies import hash_pixels
 from oatlab.data.fitting import resize
-from oatlab.data.sets import chunks
+from oatlab.data.sets import read_in_chunks
 
 THRESHOLD = 0.85  # the correlation of fine detail from which two images are called copies
 _CANDIDATES = 6
@@ -26,12 +25,14 @@ class Copies:
     """An index of reference images, which must have the shape of the images looked up."""
 
     def __init__(self, references: list[ImageSet], device: torch.device | str = "cpu") -> None:
-        batches = [s.images[part] for s in references for part in chunks(len(s), s.shape)]
-        self._grey = torch.cat([_grey(batch) for batch in batches]).to(device)
+        greys, histograms, hashes = [], [], []
+        for batch in (batch for part in references for batch in read_in_chunks(part, "Indexing")):
+            greys.append(_grey(batch))
+            histograms.append(_histogram(batch))
+            hashes += hash_pixels(batch).tolist()
+        self._grey, self._histograms = torch.cat(greys).to(device), torch.cat(histograms).to(device)
         self._thumbnails = torch.cat([_thumbnail(part) for part in self._grey.split(4096)])
-        self._histograms = torch.cat([_histogram(batch) for batch in batches]).to(device)
         # A flat image has no detail to correlate, so exact copies are also looked up by hash.
-        hashes = (digest for batch in batches for digest in _hashes(batch))
         self._exact = {digest: row for row, digest in enumerate(hashes)}
 
     def find(self, images: Tensor) -> Tensor:
@@ -39,7 +40,7 @@ class Copies:
         step = max(1, _SCORES // len(self._grey))
         matches = [self._closest(part) for part in images.split(step)]
         similarity, row = (torch.cat(column).cpu() for column in zip(*matches, strict=True))
-        exact = torch.tensor([self._exact.get(digest, -1) for digest in _hashes(images)])
+        exact = torch.tensor([self._exact.get(key, -1) for key in hash_pixels(images).tolist()])
         return torch.where(exact >= 0, exact, torch.where(similarity >= THRESHOLD, row, -1))
 
     def _closest(self, images: Tensor) -> tuple[Tensor, Tensor]:
@@ -90,7 +91,3 @@ def _detail(grey: Tensor) -> Tensor:
     distances = (places[:, None] - places).square()
     light, heavy = (torch.softmax(-distances / (2 * sigma**2), dim=1) for sigma in (0.8, 2.0))
     return light @ grey.float() @ light.T - heavy @ grey.float() @ heavy.T
-
-
-def _hashes(images: Tensor) -> list[bytes]:
-    return [hashlib.sha256(image.tobytes()).digest() for image in images.numpy()]

@@ -17,9 +17,9 @@ from torch import Tensor, nn
 from oatlab import seeds
 from oatlab.attacks import Attack, cross_entropy
 from oatlab.data import Dataset, ImageSet, as_target
-from oatlab.data.fitting import resize, select
+from oatlab.data.fitting import fit, resize
 from oatlab.data.lookalikes import lookalikes, shared_classes
-from oatlab.data.sets import Shape, chunks, without_labels
+from oatlab.data.sets import Shape, chunks
 from oatlab.data.store import Draft, open_set, writing
 from oatlab.evaluation.batches import predict
 from oatlab.experiments.near_duplicates import Copies
@@ -67,8 +67,8 @@ def source(
     if not isinstance(pool, Dataset | ImageSet) or not isinstance(keep, int) or keep < 1:
         raise UserError("Sourcing takes a target, a pool from oatlab.load, and a number to keep.")
     target = as_target(target)
-    pool = pool if isinstance(pool, Dataset) else Dataset(without_labels(pool))
-    images, shape = without_labels(pool.train), target.train.shape
+    pool = pool if isinstance(pool, Dataset) else Dataset(pool.with_labels(None))
+    images, shape = pool.train.with_labels(None), target.train.shape
     if keep > len(images):
         raise UserError(f"Cannot keep {keep:,} images: the pool has only {len(images):,}.")
 
@@ -81,7 +81,7 @@ def source(
         kept, copies, originals = _top(images, log_odds, keep, target, run.device)
         if draft is not None:
             _write(draft, images, kept, log_odds, shape)
-    chosen = select(images, kept, shape) if out is None else open_set(Path(out))[0].train
+    chosen = fit(images[kept], shape) if out is None else open_set(Path(out))[0].train
     return Sourced(chosen, images, log_odds, kept, copies, originals)
 
 
@@ -95,10 +95,10 @@ def train_classifier(target: Dataset, pool: Dataset, config: Config) -> Run:
         return cross_entropy(model(batch.images), labels)
 
     rows = _sample(pool, target, config)
-    negatives = select(without_labels(pool.train), rows, target.train.shape)
+    negatives = fit(pool.train.with_labels(None)[rows], target.train.shape)
     wider = replace(target, classes=(*target.classes, "OOD"))
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".* overlaps the target")  # mending that is the point
+        warnings.filterwarnings("ignore", ".* overlaps the target")  # sourcing removes the overlap
         return Run(config, wider, negatives, objective=k_plus_one_way).train()
 
 
@@ -107,7 +107,7 @@ def score(model: nn.Module, images: ImageSet, shape: Shape) -> Tensor:
     log_odds = torch.empty(len(images))
     with progress("Ranking", len(images)) as bar:
         for part in chunks(len(images), np.maximum(shape, images.shape).tolist()):
-            logits = predict(model, ImageSet(resize(images.images[part], shape))).float()
+            logits = predict(model, ImageSet(resize(images.take(part), shape))).float()
             log_odds[part] = logits[:, -1] - logits[:, :-1].logsumexp(1)
             bar.update(len(logits))
     return log_odds
@@ -138,7 +138,7 @@ def _top(
     with progress("Checking for copies", keep) as bar:
         while count < keep and seen < len(ranking):
             rows = ranking[seen : seen + min(512, keep - count)]
-            matches.append(index.find(resize(images.images[rows], shape)))
+            matches.append(index.find(resize(images.take(rows), shape)))
             count, seen = count + int((matches[-1] < 0).sum()), seen + len(rows)
             bar.update(count - bar.n)
     if not count:
@@ -148,12 +148,12 @@ def _top(
     match, split = torch.cat(matches), len(target.train)
     copied = match[match >= 0]
     originals = torch.empty((len(copied), *shape), dtype=torch.uint8)
-    originals[copied < split] = target.train.images[copied[copied < split]]
-    originals[copied >= split] = target.test.images[copied[copied >= split] - split]
+    originals[copied < split] = target.train.take(copied[copied < split])
+    originals[copied >= split] = target.test.take(copied[copied >= split] - split)
     return ranking[:seen][match < 0], ranking[:seen][match >= 0], ImageSet(originals)
 
 
 def _write(draft: Draft, images: ImageSet, kept: Tensor, log_odds: Tensor, shape: Shape) -> None:
     for part in chunks(len(kept), np.maximum(shape, images.shape).tolist()):
-        draft.append("train", resize(images.images[kept[part]], shape).numpy())
+        draft.append("train", resize(images.take(kept[part]), shape).numpy())
     np.savez(draft.folder / "ranking.npz", row=kept.numpy(), log_odds=log_odds[kept].numpy())

@@ -11,7 +11,7 @@ import pytest
 
 from oatlab.course import colab
 from oatlab.data import loading
-from oatlab.data.cache import cache_folder, data_folder, download_folder
+from oatlab.data.folders import cache_folder, data_folder, download_folder
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="Colab is Linux, and has links")
 

@@ -1,12 +1,16 @@
+import random
+import shutil
 import warnings
+from dataclasses import replace
 
 import pytest
 import torch
+from PIL import Image
 
 import oatlab
 from data.samples import chw, pixels
 from oatlab import Dataset, ImageSet, UserError
-from oatlab.data import as_ood, as_target
+from oatlab.data import as_ood, as_target, fit
 from oatlab.data.catalogue import CIFAR10, CIFAR100
 from oatlab.data.imagenet import IMGNET10
 
@@ -31,8 +35,7 @@ def test_look_alike_classes_are_dropped():
     goldfish, tabby, retriever = tiny = ("n01443537", "n02123045", "n02099601")
     assert dropped(tiny, CIFAR10) == {tabby, retriever}
     assert dropped(tiny, CIFAR100) == {goldfish}
-    with pytest.warns(match=f"overlaps the target in {retriever}"):
-        assert dropped(tiny, IMGNET10["imagewoof"]) == {retriever}
+    assert dropped(tiny, IMGNET10["imagewoof"]) == {retriever}
 
 
 def test_numbered_classes_are_not_taken_for_the_same():
@@ -49,20 +52,38 @@ def test_ood_images_have_the_targets_shape_and_no_labels():
 def test_the_target_as_its_own_ood_set_is_warned_of_every_time():
     target = dataset(("cat", "dog"), each=3)
     for _ in range(2):
-        with pytest.warns(match="not out of distribution|6 are target training images") as caught:
+        with pytest.warns(match="not out of distribution|6 of its 6 images") as caught:
             assert len(as_ood(target, target)) == 6
         assert len(caught) == 2
 
 
-def test_copies_of_target_images_are_counted_exactly():
+def test_test_images_leave_the_ood_set_and_training_images_are_counted(capsys):
     target = dataset(("cat", "dog"), each=5)
-    almost = target.test.images[5:].clone()
-    almost[:, 0, 0, 0] += 1
-    pool = torch.cat(
-        [chw(pixels(20, seed=9)), target.train.images[:3], target.test.images[:2], almost]
-    )
-    with pytest.warns(match="of 30 OOD images examined, 3 are .* and 2 are target test"):
-        as_ood(ImageSet(pool), target)
+    kept = torch.cat([chw(pixels(20, seed=9)), target.train.images[:3]])
+    with pytest.warns(match="3 of its 23 images"):
+        found = as_ood(ImageSet(torch.cat([target.test.images[:2], kept])), target)
+    assert torch.equal(found.images, kept)
+    assert "left out 2 " in capsys.readouterr().out
+    with pytest.raises(UserError, match="only the target's test images"):
+        as_ood(target.test, target)
+
+
+@pytest.mark.parametrize("resampling", [Image.BILINEAR, Image.BICUBIC, Image.LANCZOS])
+@pytest.mark.parametrize(("side", "other"), [(8, 16), (32, 16), (32, 24), (32, 75), (64, 32)])
+def test_test_images_leave_the_ood_set_at_another_size(side, other, resampling):
+    target = dataset(("cat", "dog"), each=15, side=side)
+    test = target.test.images.permute(0, 2, 3, 1).numpy()
+    copies = [Image.fromarray(image).resize((other, other), resampling) for image in test]
+    kept = chw(pixels(200, other, seed=9))
+    found = as_ood(ImageSet(torch.cat([chw(copies), kept])), target)
+    assert torch.equal(found.images, fit(ImageSet(kept), target.train.shape).images)
+
+
+def test_pictures_of_one_scene_are_not_taken_for_copies():
+    """A fixed camera: every image is the same picture under different noise."""
+    scene = fit(ImageSet(chw(pixels(1, side=4))), (3, 32, 32)).images // 2
+    images = ImageSet(scene + chw(pixels(300, 32)) // 16, torch.arange(300) % 2)
+    assert len(as_ood(images[200:], Dataset(images[:100], images[100:200]))) == 100
 
 
 def test_noise_is_made_at_the_targets_size_not_smoothed_to_it():
@@ -75,16 +96,68 @@ def test_noise_is_made_at_the_targets_size_not_smoothed_to_it():
     assert len(blank[:, 0, 0].unique()) == 256
 
 
-def test_a_target_without_a_split_gets_the_same_stratified_one_every_time(capsys):
-    whole = dataset(tuple("abc"), each=11, test=False)
-    first, second = as_target(whole), as_target(whole)
-    assert "6 of its 33 images" in capsys.readouterr().out
-    assert first.test.labels.bincount().tolist() == [2, 2, 2]
+def content(images):
+    return {image.numpy().tobytes() for image in images.take(slice(None))}
+
+
+@pytest.mark.parametrize("catalogued", [False, True])
+def test_a_target_without_a_split_gets_the_same_one_every_time(capsys, catalogued):
+    unsplit = replace(dataset(tuple("abc"), each=500, side=2, test=False), catalogued=catalogued)
+    first, second = as_target(unsplit), as_target(unsplit)
+    assert f"{len(first.test)} of its 1,500 images" in capsys.readouterr().out
+    assert (first.test.labels.bincount() - 100).abs().max() <= (0 if catalogued else 30)
     assert first.test.fingerprint == second.test.fingerprint
-    together = torch.cat([first.train.images, first.test.images])
-    assert torch.equal(together.unique(dim=0), whole.train.images.unique(dim=0))
-    assert len(together) == 33
+    assert len(first.train) + len(first.test) == 1500
+    assert content(first.train) | content(first.test) == content(unsplit.train)
     assert as_target(first) is first
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_image_keeps_its_side_as_files_are_added_copied_and_deleted(tmp_path, seed):
+    draw, fresh = random.Random(seed), iter(pixels(200, side=4, seed=seed))
+
+    def new_path():
+        folder = tmp_path / draw.choice(["cat", "dog"])  # a copy may land in the other class
+        folder.mkdir(exist_ok=True)
+        return folder / f"{draw.getrandbits(48)}.png"
+
+    for _ in range(40):
+        Image.fromarray(next(fresh)).save(new_path())
+    trained, tested = set(), set()
+    for _ in range(12):
+        for action in draw.choices(["add", "copy", "delete"], k=draw.randint(1, 6)):
+            file = draw.choice(sorted(tmp_path.glob("*/*.png")))
+            if action == "add":
+                Image.fromarray(next(fresh)).save(new_path())
+            elif action == "copy":
+                shutil.copy(file, new_path())
+            else:
+                file.unlink()
+        target = as_target(oatlab.load(tmp_path))
+        assert len(target.train) + len(target.test) == len(list(tmp_path.glob("*/*.png")))
+        trained |= content(target.train)
+        tested |= content(target.test)
+        assert tested and not trained & tested
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_hold_out_of_a_tiny_set_leaves_every_class_in_training(seed):
+    images = ImageSet(chw(pixels(6, seed=seed)), [0, 0, 1, 1, 1, 2])
+    target = as_target(Dataset(images))
+    assert set(target.train.labels.tolist()) == {0, 1, 2}
+    assert len(target.test) > 0 and len(target.train) + len(target.test) == 6
+
+
+def test_copies_of_training_images_leave_the_test_set_unless_it_is_published(capsys):
+    images = chw(pixels(50))
+    train, test = ImageSet(images[:40], [0, 1] * 20), ImageSet(images[30:], [0, 1] * 10)
+    assert torch.equal(as_target(Dataset(train, test)).test.images, images[40:])
+    assert "left out 10 of its 20" in capsys.readouterr().out
+    published = Dataset(train, test, catalogued=True)
+    assert as_target(published) is published
+    for all_copies in (Dataset(train, train), replace(published, test=published.train[:9])):
+        target = as_target(all_copies)
+        assert len(target.test) and not content(target.train) & content(target.test)
 
 
 @pytest.mark.parametrize(

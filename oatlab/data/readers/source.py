@@ -8,8 +8,8 @@ from pathlib import Path
 
 from oatlab import archives
 from oatlab.archives import MAX_DEPTH, MAX_FILE_BYTES, Member
-from oatlab.data.cache import cache_folder
 from oatlab.data.fitting import Options
+from oatlab.data.folders import cache_folder
 from oatlab.data.readers.decoding import EXTENSIONS, fault_of_file, image_size, pixel_limit
 from oatlab.data.readers.labels import SHARD, split_named
 from oatlab.messages import UserError, progress

@@ -1,0 +1,79 @@
+"""The pixels behind an `ImageSet` and its subsets."""
+
+import math
+import random
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+SMALLEST_CROP = 2 / 3  # of a photograph's side
+
+
+class Storage:
+    """A uint8 tensor N×C×H×W. `file` is the file that it maps, if any."""
+
+    def __init__(self, pixels: Tensor, file: Path | None = None) -> None:
+        self._pixels = pixels
+        self._file = file.resolve() if file else None
+        self._stamp = _stamp(self._file)
+        _, channels, height, width = pixels.shape
+        self.shape = channels, height, width
+
+    def __len__(self) -> int:
+        return len(self._pixels)
+
+    def read(self, rows: Tensor) -> Tensor:
+        return self._pixels.index_select(0, rows).contiguous()
+
+    def view(self, rows: range) -> Tensor:
+        self._file = None  # the caller may edit the view, and the file would not show it
+        return self._pixels[rows.start : rows.stop : rows.step]
+
+    @property
+    def cache_key(self) -> str | None:
+        """Names the file and its state, as long as the pixels are known to be the file's."""
+        if self._stamp is None or _stamp(self._file) != self._stamp:
+            return None
+        layout = self._pixels.shape, self._pixels.stride(), self._pixels.storage_offset()
+        return f"{self._file} {self._stamp} {layout}"
+
+
+class Crops(Storage):
+    """`count` random square crops of each square RGB photograph, cut when they are read.
+
+    A crop depends only on its row, so the set is the same every time.
+    """
+
+    def __init__(self, photographs: Storage, count: int, side: int) -> None:
+        self.photographs, self.count, self.shape = photographs, count, (3, side, side)
+        self._stamp = None
+
+    def __len__(self) -> int:
+        return self.count * len(self.photographs)
+
+    def read(self, rows: Tensor) -> Tensor:
+        crops = np.empty((len(rows), *self.shape), np.uint8)
+        for place, row in enumerate(rows.tolist()):
+            pixels = self.photographs.read(torch.tensor([row // self.count]))[0].numpy()
+            photograph = Image.merge("RGB", [Image.fromarray(channel) for channel in pixels])
+            box = _random_box(photograph.width, random.Random(row))
+            crop = photograph.resize(self.shape[1:], Image.Resampling.BILINEAR, box)
+            crops[place] = np.asarray(crop).transpose(2, 0, 1)
+        return torch.from_numpy(crops)
+
+
+def _random_box(width: int, draw: random.Random) -> tuple[int, int, int, int]:
+    """A square whose area is uniform between the smallest crop's and the photograph's."""
+    side = max(1, round(width * math.sqrt(draw.uniform(SMALLEST_CROP**2, 1))))
+    left, top = (int(draw.random() * (width - side + 1)) for _ in range(2))
+    return left, top, left + side, top + side
+
+
+def _stamp(file: Path | None) -> tuple[int, ...] | None:
+    if file is None or not file.exists():
+        return None
+    info = file.stat()
+    return info.st_size, info.st_mtime_ns, info.st_ctime_ns
