@@ -50,7 +50,7 @@ def _match(images: ImageSet, others: ImageSet) -> np.ndarray:
     from scipy.spatial import KDTree  # slow to import
 
     # Resizing blurs fine detail, so a thumbnail is well below the size of both images.
-    side = max(2, min(8, min(*images.shape[1:], *others.shape[1:]) // 4))
+    side = 8 if min(*images.shape[1:], *others.shape[1:]) >= 32 else 4
     shape = min(images.shape[0], others.shape[0]), side, side
     aspect = others.shape[2] / others.shape[1]
     known = [_thumbnails(part, shape, aspect) for part in read_in_chunks(others, "Indexing")]

@@ -79,9 +79,11 @@ def split(config: Config, target: Dataset) -> tuple[ImageSet, ImageSet | None]:
 
 def unused(config: Config, target: Dataset) -> ImageSet:
     """The training images that the run neither trains nor validates on."""
-    order = _order(config, target)
+    order, keys = _order(config, target), hashes(target.train)
+    train, validation = _split_rows(config, target)
     order = order[: max(0, len(order) - config.val_size)]
-    return target.train[order[~torch.isin(order, torch.cat(_split_rows(config, target)))]]
+    used = torch.isin(order, train) | torch.isin(keys[order], keys[validation])
+    return target.train[order[~used]]
 
 
 def spare(config: Config, target: Dataset) -> ImageSet:
