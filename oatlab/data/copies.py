@@ -59,10 +59,13 @@ def _match(images: ImageSet, others: ImageSet) -> np.ndarray:
     for pixels in read_in_chunks(images, "Looking for copies"):
         thumbnails = _thumbnails(pixels, shape, aspect)
         contrast = (thumbnails - thumbnails.mean((2, 3), keepdim=True)).flatten(1).norm(dim=1)
-        # An approximate search is enough, because a copy is far nearer than any other image.
-        distances, nearest = tree.query(thumbnails.flatten(1).numpy(), _NEIGHBOURS, eps=8)
-        limit = np.minimum(_OF_CONTRAST * contrast.numpy(), _OF_NEIGHBOUR * distances[:, -1])
-        matches.append(np.where(distances[:, 0] <= limit, rows[nearest[:, 0]], -1))
+        points, limit = thumbnails.flatten(1).numpy(), _OF_CONTRAST * contrast.numpy()
+        # A rough search is enough to find a copy, which is far nearer than any other image.
+        near = np.flatnonzero(tree.query(points, eps=24)[0] <= limit)
+        distances, nearest = tree.query(points[near], _NEIGHBOURS, eps=2)
+        stands_out = distances[:, 0] <= _OF_NEIGHBOUR * distances[:, -1]
+        matches.append(np.full(len(pixels), -1, np.int64))
+        matches[-1][near[stands_out]] = rows[nearest[stands_out, 0]]
     return np.concatenate(matches)
 
 

@@ -11,7 +11,7 @@ from oatlab.data.generated import GENERATORS
 from oatlab.data.lookalikes import lookalikes, shared_classes
 from oatlab.data.sets import Dataset, ImageSet
 from oatlab.data.storage import Crops
-from oatlab.data.targets import as_target, has_test_set
+from oatlab.data.targets import as_target, has_published_split, has_test_set
 from oatlab.messages import UserError, announce_once, join_names, warn
 
 
@@ -69,10 +69,17 @@ def ood_candidates(ood: Dataset | ImageSet, target: Dataset) -> tuple[ImageSet, 
     return images[keep], []
 
 
-def are_test_images(images: ImageSet, target: Dataset) -> Tensor:
-    """For each image, whether it is one of the target's test images, at any size."""
+def may_hold_test_images(images: ImageSet, target: Dataset) -> bool:
     # Comparing random crops would mean cutting them all, and none is a copy of a complete image.
     if not has_test_set(target) or isinstance(images.storage, Crops):
+        return False
+    # A published split stays as it is, although CIFAR-10's has a few near-duplicates.
+    return not (has_published_split(target) and images.storage.is_shared_with(target.train.storage))
+
+
+def are_test_images(images: ImageSet, target: Dataset) -> Tensor:
+    """For each image, whether it is one of the target's test images, at any size."""
+    if not may_hold_test_images(images, target):
         return torch.zeros(len(images), dtype=torch.bool)
     assert target.test is not None
     exact = are_copies(fit(images, target.test.shape), target.test)

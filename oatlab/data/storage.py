@@ -18,18 +18,21 @@ class Storage:
     def __init__(self, pixels: Tensor, file: Path | None = None) -> None:
         self._pixels = pixels
         self._file = file.resolve() if file else None
-        self._stamp = _stamp(self._file)
+        self._stamp = _stamp(self._file)  # None if the pixels may differ from the file's
         _, channels, height, width = pixels.shape
         self.shape = channels, height, width
 
     def __len__(self) -> int:
         return len(self._pixels)
 
+    def is_shared_with(self, other: "Storage") -> bool:
+        return self is other or (self._file is not None and self._file == other._file)
+
     def read(self, rows: Tensor) -> Tensor:
         return self._pixels.index_select(0, rows).contiguous()
 
     def view(self, rows: range) -> Tensor:
-        self._file = None  # the caller may edit the view, and the file would not show it
+        self._stamp = None  # the caller may edit the view, and the file would not show it
         return self._pixels[rows.start : rows.stop : rows.step]
 
     @property
@@ -49,7 +52,7 @@ class Crops(Storage):
 
     def __init__(self, photographs: Storage, count: int, side: int) -> None:
         self.photographs, self.count, self.shape = photographs, count, (3, side, side)
-        self._stamp = None
+        self._file = self._stamp = None
 
     def __len__(self) -> int:
         return self.count * len(self.photographs)

@@ -63,8 +63,10 @@ def has_test_set(dataset: Dataset) -> bool:
 
 def has_published_split(dataset: Dataset) -> bool:
     """Test images that were cut from a catalogue set's training images are not its split."""
-    test = dataset.test
-    return dataset.catalogued and test is not None and test.storage is not dataset.train.storage
+    train, test = dataset.train, dataset.test
+    if not dataset.catalogued or test is None:
+        return False
+    return not test.storage.is_shared_with(train.storage)
 
 
 def hold_out_by_position(images: ImageSet) -> Tensor:

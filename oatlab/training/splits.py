@@ -11,6 +11,7 @@ from oatlab.data.copies import are_copies, hashes, originals
 from oatlab.data.ood import (
     are_test_images,
     fit_without_test_images,
+    may_hold_test_images,
     ood_candidates,
     ood_title,
     overlap_doubts,
@@ -243,9 +244,10 @@ def _as_released(
         unlabelled = sample(_unlabelled_candidates(unlabelled, target), config.unlabelled_size)
 
     trained = [] if has_published_split(target) else [hashes(target.train)]
-    for images in filter(None, (ood, unlabelled)):
-        matches = originals(images, test)
-        trained += [hashes(fit(images, shape)), hashes(test)[matches[matches >= 0]]]
+    for images in (ood, unlabelled):
+        if images is not None and may_hold_test_images(images, target):
+            matches = originals(images, test)
+            trained += [hashes(fit(images, shape)), hashes(test)[matches[matches >= 0]]]
     copies = torch.isin(hashes(test), torch.cat([torch.empty(0, dtype=torch.long), *trained]))
     if copies.all():
         doubts.append("Every test image is a copy of an image that this run trained on.")
