@@ -1,9 +1,10 @@
-"""Build ImgNet10 and ImgNet990 (Appendix D) from your own copy of ImageNet's training set.
+"""Build ImgNet10 and ImgNet990 (Appendix D) from your copy of ImageNet's training set.
 
     python data_scripts/build_imgnet.py ILSVRC2012_img_train.tar
-    python data_scripts/build_imgnet.py imagenet/train --size 160 --crops 2
+    python data_scripts/build_imgnet.py imagenet/train --size 160
 
-With ten crops, ImgNet990 takes 156 GB at 64 px and 975 GB at 160 px.
+ImgNet990 stores each photograph once, and its crops are cut as they are needed. It takes 35 GB at
+64 px and 219 GB at 160 px.
 """
 
 from pathlib import Path
@@ -18,7 +19,7 @@ def main() -> None:
     parser.add_argument(
         "--classes", choices=("imagenette", "imagewoof"), default="imagenette", help="which ten"
     )
-    parser.add_argument("--crops", type=int, default=10, help="an image; 1 is the whole image")
+    parser.add_argument("--crops", type=int, default=10, help="an image; 1 is the uncropped image")
     parser.add_argument("--out", type=Path, metavar="DIR", help="by default, the data folder")
     args = parser.parse_args()
 

@@ -11,7 +11,7 @@ import numpy as np
 from oatlab.cli.flags import pixels
 from oatlab.data import availability, data_folder, load
 from oatlab.data.catalogue import CATALOGUE, DOWNLOADS, find
-from oatlab.data.sets import Dataset, chunks
+from oatlab.data.sets import Dataset
 from oatlab.messages import join_names
 
 _MAX_BYTES = 2**30  # of a larger set, evenly spaced images are averaged
@@ -62,8 +62,8 @@ def _entry(name: str) -> dict[str, Any]:
 
 def describe(dataset: Dataset) -> dict[str, Any]:
     train, labels = dataset.train, dataset.train.labels
-    sample = train.images.numpy()[:: math.ceil(train.images.numel() / _MAX_BYTES)]
-    sums = [sample[part].sum((0, 2, 3), np.int64) for part in chunks(len(sample), train.shape)]
+    sample = train[:: math.ceil(train.nbytes / _MAX_BYTES)]
+    sums = [part.numpy().sum((0, 2, 3), np.int64) for part in read_in_chunks(sample, "Reading")]
     counts = [] if labels is None else labels.bincount(minlength=len(dataset.classes)).tolist()
     return {
         "name": dataset.name,

@@ -1,17 +1,16 @@
-"""ImgNet10 and ImgNet990 from a user's own ImageNet (Appendix D)."""
+"""ImgNet10 and ImgNet990 from a user's copy of ImageNet (Appendix D)."""
 
-import math
-import random
 import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from oatlab.data.fitting import MAX_SIZE
 from oatlab.data.readers import decoding, image_files
 from oatlab.data.readers.labels import split_of_path
 from oatlab.data.readers.source import walk
+from oatlab.data.storage import SMALLEST_CROP
 from oatlab.data.store import writing
 from oatlab.messages import UserError, announce, join_names, progress, warn
 
@@ -33,7 +32,7 @@ _TEST_FRACTION = 350 / 1300
 def build(
     source: Path, out: Path, size: int = 64, classes: str = "imagenette", crops: int = 10
 ) -> tuple[Path, Path]:
-    """Write the ten classes, with a test split, and random crops of the rest, into `out`."""
+    """Write the ten classes, with a test split, and the rest, which opens as random crops, into `out`."""
     if not source.exists():
         raise UserError(f"There is no {source}. Give ImageNet's training folder or its tar.")
     if not 1 <= size <= MAX_SIZE or crops < 1:
@@ -41,13 +40,10 @@ def build(
     suffix = ("" if classes == "imagenette" else "-woof") + ("" if size == 64 else f"-{size}")
     places = out / f"imgnet10{suffix}", out / f"imgnet990{suffix}"
 
-    def whole(_: int, image: Image.Image) -> np.ndarray:
-        return decoding.scaled(image, (size, size), squash=True)
-
-    def cropped(number: int, image: Image.Image) -> np.ndarray:
-        draw = random.Random(number)  # by image, so that the threads' order does not matter
-        boxes = [_random_box(image.size, draw) for _ in range(crops)]
-        return np.concatenate([decoding.scaled(image.crop(box), (size, size)) for box in boxes])
+    # Each photograph is stored once, large enough that its smallest crop is not enlarged.
+    stored = round(size / SMALLEST_CROP) if crops > 1 else size
+    squashed = partial(decoding.scaled, size=(size, size), squash=True)
+    centre = partial(decoding.scaled, size=(stored, stored))
 
     with writing(places[0]) as ten, writing(places[1]) as rest:
         by_class = _list(source)
@@ -62,10 +58,12 @@ def build(
             raise UserError(f"{source} has only the ten classes, so there is no ImgNet990 in it.")
         if len(rest.classes) < 990:
             rest.notes.append(f"a subset, {len(rest.classes)} of 990 classes.")
-        image_files.write(source, _hold_out(by_class, IMGNET10[classes]), ten, (size, size), whole)
+        splits = _hold_out(by_class, IMGNET10[classes])
+        image_files.write(source, splits, ten, (size, size), squashed)
         ten.check()
-        convert = cropped if crops > 1 else whole
-        image_files.write(source, {"train": by_class}, rest, (size, size), convert, crops)
+        rest.crops = {"count": crops, "side": size} if crops > 1 else {}
+        convert = centre if rest.crops else squashed
+        image_files.write(source, {"train": by_class}, rest, (stored, stored), convert)
     for place, draft in zip(places, (ten, rest), strict=True):
         count = sum(split.count for split in draft.splits.values())
         announce(f"Wrote {count:,} images to {place}.")
@@ -96,10 +94,3 @@ def _hold_out(
             split = "test" if place < round(_TEST_FRACTION * len(names)) else "train"
             splits[split].setdefault(wnid, []).append(name)
     return splits
-
-
-def _random_box(size: tuple[int, int], draw: random.Random) -> tuple[int, int, int, int]:
-    """A square of 25% to 100% of the largest one's area. The paper does not give its crops."""
-    side = max(1, round(min(size) * math.sqrt(0.25 + 0.75 * draw.random())))
-    left, top = (int(draw.random() * (length - side + 1)) for length in size)
-    return left, top, left + side, top + side

@@ -47,6 +47,7 @@ def load(
         return _resized(source, size)
     if isinstance(source, str) and source in CATALOGUE:
         dataset, notes = _load_entry(source, size, label)
+        dataset = replace(dataset, catalogued=True)
     elif isinstance(source, str | os.PathLike):
         dataset, notes = _load_own(source, size, label)
     elif isinstance(source, torch.utils.data.Dataset) and hasattr(source, "__len__"):

@@ -13,12 +13,12 @@ SMALLEST_CROP = 2 / 3  # of a photograph's side
 
 
 class Storage:
-    """A uint8 tensor N×C×H×W. `file` is the file that it maps, if any."""
+    """A uint8 tensor N×C×H×W. If it is mapped, `files` and `part` say what it is mapped from."""
 
-    def __init__(self, pixels: Tensor, file: Path | None = None) -> None:
+    def __init__(self, pixels: Tensor, *files: Path, part: str = "") -> None:
         self._pixels = pixels
-        self._file = file.resolve() if file else None
-        self._stamp = _stamp(self._file)  # None if the pixels may differ from the file's
+        self._files, self._part = [file.resolve() for file in files], part
+        self._stamp = _stamp(self._files)  # None if the pixels may differ from the files'
         _, channels, height, width = pixels.shape
         self.shape = channels, height, width
 
@@ -26,7 +26,8 @@ class Storage:
         return len(self._pixels)
 
     def is_shared_with(self, other: "Storage") -> bool:
-        return self is other or (self._file is not None and self._file == other._file)
+        same_source = (self._files, self._part) == (other._files, other._part)
+        return self is other or (same_source and bool(self._files))
 
     def read(self, rows: Tensor) -> Tensor:
         return self._pixels.index_select(0, rows).contiguous()
@@ -37,11 +38,11 @@ class Storage:
 
     @property
     def cache_key(self) -> str | None:
-        """Names the file and its state, as long as the pixels are known to be the file's."""
-        if self._stamp is None or _stamp(self._file) != self._stamp:
+        """Names the files and their state, as long as the pixels are known to be the files'."""
+        if self._stamp is None or _stamp(self._files) != self._stamp:
             return None
         layout = self._pixels.shape, self._pixels.stride(), self._pixels.storage_offset()
-        return f"{self._file} {self._stamp} {layout}"
+        return f"{self._files} {self._part} {self._stamp} {layout}"
 
 
 class Crops(Storage):
@@ -52,7 +53,7 @@ class Crops(Storage):
 
     def __init__(self, photographs: Storage, count: int, side: int) -> None:
         self.photographs, self.count, self.shape = photographs, count, (3, side, side)
-        self._file = self._stamp = None
+        self._files, self._part, self._stamp = [], "", None
 
     def __len__(self) -> int:
         return self.count * len(self.photographs)
@@ -75,8 +76,9 @@ def _random_box(width: int, draw: random.Random) -> tuple[int, int, int, int]:
     return left, top, left + side, top + side
 
 
-def _stamp(file: Path | None) -> tuple[int, ...] | None:
-    if file is None or not file.exists():
+def _stamp(files: list[Path]) -> list[tuple[int, ...]] | None:
+    try:
+        states = [file.stat() for file in files]
+    except OSError:
         return None
-    info = file.stat()
-    return info.st_size, info.st_mtime_ns, info.st_ctime_ns
+    return [(state.st_size, state.st_mtime_ns, state.st_ctime_ns) for state in states] or None

@@ -79,8 +79,8 @@ def test_json_ranks_each_set_once_and_best_first(short, monkeypatch, capsys):
 
 def test_what_would_spoil_a_ranking_is_said_beside_it(short, monkeypatch, capsys):
     nine_in_ten = (torch.arange(400) % 10 == 0).long()
-    alike = oatlab.ImageSet(torch.zeros(400, 3, 8, 8, dtype=torch.uint8), nine_in_ten)
-    sets = {"alike": oatlab.Dataset(alike, alike), "few": oatlab.Dataset(tiny.ood(5))}
+    alike = oatlab.ImageSet(tiny.images(400).images % 2, nine_in_ten)
+    sets = {"alike": oatlab.Dataset(alike, tiny.images(2)), "few": oatlab.Dataset(tiny.ood(5))}
     for module in (score, train):
         monkeypatch.setattr(module, "load", lambda name, size=None: sets[name])
     assert main(["score", "--target", "alike", "--ood", "few", "--json"]) == 0

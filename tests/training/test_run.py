@@ -205,8 +205,11 @@ def test_collapse_under_one_step_training_is_named():
             wrong = 0.1 * shift - 1 + 9 * ((shift > 0.2) & (shift < 0.9))
             return torch.stack([0 * wrong, wrong], 1)
 
-    grey = oatlab.ImageSet(torch.full((60, 3, 8, 8), 128).byte(), torch.arange(60) % 2)
-    run = oatlab.Run(tiny.config(attack_steps=1), oatlab.Dataset(grey, grey), model=Collapsed)
+    pixels = (128 + torch.eye(120, 192)).byte().view(120, 3, 8, 8)  # grey, and no two the same
+    grey = oatlab.ImageSet(pixels, torch.arange(120) % 2)
+    run = oatlab.Run(
+        tiny.config(attack_steps=1), oatlab.Dataset(grey[:60], grey[60:]), model=Collapsed
+    )
     with pytest.warns(OatlabWarning, match="catastrophic overfitting"):
         run.validate()
 

@@ -13,7 +13,6 @@ import torch
 
 from oatlab.archives import ExpansionLimit
 from oatlab.cells import plain
-from oatlab.data.cache import stamp
 from oatlab.data.fitting import Options, resize
 from oatlab.data.readers import depth
 from oatlab.data.readers.decoding import choose_size
@@ -21,6 +20,7 @@ from oatlab.data.readers.labels import SPLIT_FLAGS, as_text, choose_splits, enco
 from oatlab.data.readers.pickles import load_arrays
 from oatlab.data.readers.source import Source
 from oatlab.data.sets import Dataset, ImageSet, Shape, chunks
+from oatlab.data.storage import Storage
 from oatlab.data.store import Draft, map_array
 from oatlab.messages import UserError, join_names, progress
 
@@ -64,8 +64,9 @@ def read_in_place(path: Path, options: Options) -> tuple[Dataset, list[str]] | N
     sets = {}
     for name, array in splits.items():
         # Saving over a file that is mapped fails on Windows, so a small one is read into memory.
-        sets[name] = ImageSet(array if array.nbytes > _MAPPED else array.copy(), indices.get(name))
-        sets[name]._origin = f"{path.resolve()} {stamp(path)} {name}"
+        pixels = torch.from_numpy(array if array.nbytes > _MAPPED else array.copy())
+        storage = Storage(pixels, *sorted(files.values()), part=name)
+        sets[name] = ImageSet(storage, indices.get(name))
     return Dataset(sets["train"], sets.get("test"), tuple(classes)), notes
 
 

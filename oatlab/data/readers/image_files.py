@@ -37,7 +37,7 @@ def read(source: Source, draft: Draft) -> None:
         splits,
         draft,
         size,
-        lambda _, image: decoding.scaled(image, size, squash),
+        lambda image: decoding.scaled(image, size, squash),
         by_name=by_name,
     )
 
@@ -47,13 +47,12 @@ def write(
     splits: dict[str, dict[str, list[str]]],
     draft: Draft,
     size: tuple[int, int],
-    convert: Callable[[int, Image.Image], np.ndarray],
-    crops: int = 1,
+    convert: Callable[[Image.Image], np.ndarray],
     by_name: bool = False,
 ) -> None:
     """Decode each split's files, which are listed by class, into the draft.
 
-    `convert` makes `crops` images of a file's number and picture. They are stored by class and
+    `convert` turns a picture into a 1×3×H×W array. The images are stored by class and
     name, or `by_name` alone, so a folder, a zip and a tar of it give the same set.
     """
     places: dict[str, tuple[str, int]] = {}  # a file's name -> its split, and its number there
@@ -62,9 +61,10 @@ def write(
         labels = {name: label for label, group in enumerate(groups) for name in sorted(group)}
         names = sorted(labels) if by_name else list(labels)
         places |= {name: (split, number) for number, name in enumerate(names)}
-        file = draft.split(split, (3, *size), expected=crops * len(names))
+        file = draft.split(split, (3, *size), expected=len(names))
+        file.files = names
         if draft.classes:
-            file.labels = np.array([labels[name] for name in names], int).repeat(crops)
+            file.labels = np.array([labels[name] for name in names], int)
 
     def contents() -> Iterator[tuple[str, bytes | str]]:
         for member in walk(path):
@@ -74,15 +74,13 @@ def write(
                 except OSError as error:
                     yield member.name, decoding.fault_of_file(error)
 
-    decoded = decoding.decode_all(
-        contents, size, lambda name, image: convert(places[name][1], image), draft.notes
-    )
+    decoded = decoding.decode_all(contents, size, lambda _, image: convert(image), draft.notes)
     for name, pixels in progress("Decoding", len(places), decoded):
         if isinstance(pixels, str):
             draft.skipped.append(f"{name}: {pixels}")
         else:
             split, number = places[name]
-            draft.splits[split].put(crops * number, pixels)
+            draft.splits[split].put(number, pixels)
     draft.skipped.sort()
 
 
