@@ -72,7 +72,7 @@ def describe(dataset: Dataset) -> dict[str, Any]:
         "classes": list(dataset.classes) if counts else [],
         "class_counts": counts,
         "shape": list(train.shape),
-        "channel_mean": (np.sum(sums, 0) / (255 * sample[:, 0].size)).tolist(),
+        "channel_mean": (np.sum(sums, 0) / (255 * sample.nbytes / sample.shape[0])).tolist(),
         "fingerprint": train.fingerprint,
         "skipped": len(dataset.skipped),
         "skipped_files": list(dataset.skipped),

@@ -32,7 +32,7 @@ _TEST_FRACTION = 350 / 1300
 def build(
     source: Path, out: Path, size: int = 64, classes: str = "imagenette", crops: int = 10
 ) -> tuple[Path, Path]:
-    """Write the ten classes, with a test split, and the rest, which opens as random crops, into `out`."""
+    """Write the ten classes, with a test split, and the rest, to be read as crops, into `out`."""
     if not source.exists():
         raise UserError(f"There is no {source}. Give ImageNet's training folder or its tar.")
     if not 1 <= size <= MAX_SIZE or crops < 1:

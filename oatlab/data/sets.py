@@ -88,11 +88,13 @@ class ImageSet:
 
     @property
     def images(self) -> Tensor:
-        """All the pixels as one tensor. Editing it edits this set.
+        """All the pixels as one tensor. Editing it edits this set, unless it is of random crops.
 
         A subset that is not a slice is copied into memory first, so read a large one with `take`.
         """
-        if not isinstance(self._rows, range) or isinstance(self.storage, Crops):
+        if isinstance(self.storage, Crops):
+            return self.take(slice(None))
+        if not isinstance(self._rows, range):
             self.images = self.take(slice(None))
         assert isinstance(self._rows, range)
         return self.storage.view(self._rows)

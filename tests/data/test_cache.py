@@ -127,8 +127,8 @@ def test_a_saved_set_opens_in_place_and_a_newer_format_is_refused(tmp_path, read
     assert np.array_equal(np.load(tmp_path / "saved/train.npy"), original.train.images)
     with pytest.raises(UserError, match="exists already"):
         store.save(original, tmp_path / "saved")
-    (tmp_path / "saved" / store.MANIFEST).write_text('{"format": 2}', encoding="utf-8")
-    with pytest.raises(UserError, match="format 2"):
+    (tmp_path / "saved" / store.MANIFEST).write_text('{"format": 3}', encoding="utf-8")
+    with pytest.raises(UserError, match="format 3"):
         oatlab.load(tmp_path / "saved")
 
 
