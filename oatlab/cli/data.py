@@ -11,7 +11,7 @@ import numpy as np
 from oatlab.cli.flags import pixels
 from oatlab.data import availability, data_folder, load
 from oatlab.data.catalogue import CATALOGUE, DOWNLOADS, find
-from oatlab.data.sets import Dataset
+from oatlab.data.sets import Dataset, read_in_chunks
 from oatlab.messages import join_names
 
 _MAX_BYTES = 2**30  # of a larger set, evenly spaced images are averaged
