@@ -22,7 +22,7 @@ _LUMA = torch.tensor([0.299, 0.587, 0.114]).view(1, 3, 1, 1)
 class Options:
     """How a source is to be read. Part of its cache key."""
 
-    size: int | None = None  # None: the images' own size, where that is small and shared
+    size: int | None = None  # None: the images' original size, where that is small and shared
     squash: bool = False  # change the aspect ratio, rather than crop to the centre
     within: str = ""  # read only this folder of an archive, if it has one of that name
     labels: bool = True  # look for labels in tables and arrays; folders and Parquet always count

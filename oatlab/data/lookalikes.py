@@ -1,6 +1,6 @@
 """Classes of an OOD source that are, or are easily taken for, classes of the target.
 
-A uniform label on such an image would contradict the target's own labels. The table is
+A uniform label on such an image would contradict the target's labels. The table is
 model-labelled from class names, not from the images; sourcing judges image by image.
 """
 
@@ -62,8 +62,8 @@ _LOOKALIKES = {
 
 def shared_classes(ood: Sequence[str], target: Sequence[str]) -> list[str]:
     """OOD classes with a target class's name. Numbers do not count: "3" could be anything."""
-    own = {_plain(name) for name in target if not name.isdecimal()}
-    return [name for name in ood if _plain(name) in own]
+    names = {_plain(name) for name in target if not name.isdecimal()}
+    return [name for name in ood if _plain(name) in names]
 
 
 def lookalikes(ood: Sequence[str], target: Sequence[str]) -> list[str]:
