@@ -49,7 +49,7 @@ def biased(
     """`size` training images of two classes, the first low in `cue` and the second high.
 
     At strength 1 each class is drawn from its most extreme 30%. That share widens linearly to the
-    entire class, a fair sample, at strength 0. No pixel is changed, and the test set is all the test
+    full class, a fair sample, at strength 0. No pixel is changed, and the test set is all the test
     images of the two classes.
     """
     if not isinstance(strength, Real) or not 0 <= float(strength) <= 1:

@@ -1,4 +1,4 @@
-"""The two containers that the whole kit passes around."""
+"""`ImageSet` and `Dataset`, the two containers of images."""
 
 import copy
 import hashlib

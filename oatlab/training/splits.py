@@ -56,7 +56,8 @@ def prepare(
     """
     if released:
         return _as_released(config, target, ood, unlabelled)
-    target, doubts = as_target(target), []
+    target = as_target(target)
+    doubts: list[str] = []
     rows, validation_rows = _split_rows(config, target)
     train, validation = _subsets(config, target, rows, validation_rows)
     if ood is not None:
@@ -229,7 +230,8 @@ def _as_released(
     config: Config, target: Dataset, ood: Source | None, unlabelled: Source | None
 ) -> RunData:
     """The training images cannot change, so their copies leave the test set instead."""
-    target, doubts = released_target(target), []
+    target = released_target(target)
+    doubts: list[str] = []
     order, shape, test = _order(config, target), target.train.shape, target.test
     assert test is not None
     train_size, val_size = _sizes(config, len(order))

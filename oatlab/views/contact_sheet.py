@@ -32,9 +32,9 @@ def contact_sheet(sourced: Sourced) -> Figure:
         if len(rows):
             high, low = sourced.log_odds[rows[[0, -1]]].sigmoid().tolist()
             title += f" (OOD confidence {high:.1%} to {low:.1%})"
-        _show(one, title, resize(sourced.pool.images[rows], shape))
+        _show(one, title, resize(sourced.pool.take(rows), shape))
 
-    copies = resize(sourced.pool.images[sourced.copies[:_COLUMNS]], shape)
+    copies = resize(sourced.pool.take(sourced.copies[:_COLUMNS]), shape)
     blanks = torch.full((-len(copies) % _COLUMNS, *shape), 255, dtype=torch.uint8)
     pairs = torch.cat([copies, blanks, resize(sourced.originals.images[:_COLUMNS], shape)])
     title = f"Dropped as copies ({len(sourced.copies):,}), each above its target image"
