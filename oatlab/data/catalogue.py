@@ -210,8 +210,8 @@ CATALOGUE = {
     ),
     "imgnet10": _imgnet("Imagenette's classes, from your ImageNet", 64),
     "imgnet10-160": _imgnet("Imagenette's classes, from your ImageNet", 160),
-    "imgnet990": _imgnet("the other 990 classes, ten crops an image", 64),
-    "imgnet990-160": _imgnet("the other 990 classes, ten crops an image", 160),
+    "imgnet990": _imgnet("the other 990 classes, ten random crops an image", 64),
+    "imgnet990-160": _imgnet("the other 990 classes, ten random crops an image", 160),
     "80m-ti": CatalogueEntry(
         "80 Million Tiny Images, 32 px",
         "Torralba et al. 2008",

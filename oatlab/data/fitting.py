@@ -2,7 +2,7 @@
 
 import copy
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 import torch.nn.functional as F
@@ -28,7 +28,8 @@ class Options:
     labels: bool = True  # look for labels in tables and arrays; folders and Parquet always count
     classes: tuple[str, ...] = ()  # the names of labels 0, 1, ..., for a file that has none
     table: str = ""  # the CSV to use, when the user named it
-    by_path: bool = False  # keep each image's split and path in place of a label
+    # Keep each image's split in place of a label. Out of the repr, so that older keys still match.
+    by_path: bool = field(default=False, repr=False)
 
 
 def fit(images: ImageSet, shape: tuple[int, ...]) -> ImageSet:

@@ -146,7 +146,8 @@ def _load_path(
     try:
         if not (label or options.table) and (mapped := arrays.read_in_place(path, options)):
             return mapped
-        dataset, notes = cached((str(path.resolve()), options), stamp(path) + version, build)
+        key = (str(path.resolve()), options, *(["by path"] if label else []))
+        dataset, notes = cached(key, stamp(path) + version, build)
     except (OSError, UserError) as error:
         raise UserError(f"Cannot load {path}. {error}") from None
     except MemoryError:

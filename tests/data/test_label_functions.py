@@ -24,6 +24,7 @@ def test_labels_in_file_names_keep_the_splits_of_a_cloned_repository(tmp_path, w
     path = write(tmp_path / "set", {f"my_test/{name}": data for name, data in files.items()})
     loaded = oatlab.load(path, label=prefix)
     assert (contents(loaded), contents(loaded, "test"), loaded.skipped) == (TRAIN, TEST, ())
+    assert loaded.test.files == ["my_test/test/sea lion_2.png"]
 
 
 def test_labels_are_never_stale_and_a_new_function_decodes_nothing(tmp_path, monkeypatch):

@@ -43,16 +43,20 @@ def from_folders(names: Iterable[str]) -> Layout:
 
 
 def by_path(names: list[str], listed: dict[str, str]) -> Layout:
-    """Each image as a class of its own, "<split>/<path>". `listed` has the splits from tables."""
+    """One set whose classes are the images' splits. `listed` has the splits from tables."""
     wrapper = len(posixpath.dirname(posixpath.commonprefix(names)))
     splits = {name: listed.get(name) or split_of_path(name[wrapper:]) for name in names}
-    layout = Layout()
-    if {None, "train"} < set(splits.values()) and not listed:
-        others = join_names(name for name in names if not splits[name])
-        layout.notes.append(f"Not used, being in neither training nor test folders: {others}.")
-        names = [name for name in names if splits[name]]
-    layout.splits["train"] = {f"{splits[name] or 'train'}/{name}": [name] for name in names}
-    return layout
+    by_split = defaultdict(list)
+    for name, split in splits.items():
+        by_split[split or ""].append(name)
+    outside, notes = by_split.pop("", []), []
+    if outside and "train" in by_split and len(by_split) > 1 and not listed:
+        notes.append(
+            f"Not used, being in neither training nor test folders: {join_names(outside)}."
+        )
+    elif outside:
+        by_split["train"] += outside
+    return Layout({"train": by_split}, notes=notes)
 
 
 def nested_copies(sizes: dict[str, int]) -> list[str]:
