@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from oatlab.adapter import HALF_TYPES, Adapter
 from oatlab.messages import UserError, warn
-from oatlab.tuning import Network, adapted, attack_view, eval_mode
+from oatlab.tuning import Network, adapted, attack_view, eval_mode, full_precision
 
 __all__ = ["Attack", "cross_entropy", "cw_margin", "pgd"]
 
@@ -109,11 +109,17 @@ class Attack:
         low, high = self.bounds(images)
         x = images + (self.draw_start(images) if start is None else start)
         x = self.project(x, low, high, images)
-        with attack_view(model, self.batch_statistics) as network:
-            if labels is None:
+        steps = self.steps
+        if labels is None and steps:
+            # TRADES starts so near the image that in 16 bits its first gradient would be noise.
+            with full_precision(model), attack_view(model, self.batch_statistics) as network:
                 with torch.no_grad():
-                    labels = network(images).softmax(1)
-            for _ in range(self.steps):
+                    labels = _widened(network(images)).softmax(1)
+                _, gradient = input_gradient(network, x, labels, loss_of)
+            x, steps = self.step(x, gradient, low, high, images), steps - 1
+        with attack_view(model, self.batch_statistics) as network:
+            for _ in range(steps):
+                assert labels is not None
                 _, gradient = input_gradient(network, x, labels, loss_of)
                 x = self.step(x, gradient, low, high, images)
         return x.to(given.dtype)

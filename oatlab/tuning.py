@@ -104,6 +104,14 @@ def eval_mode(model: nn.Module, batch_statistics: bool = False) -> Iterator[None
             norm.track_running_stats = True
 
 
+def full_precision(model: nn.Module) -> contextlib.AbstractContextManager:
+    """Suspend autocast, if it is on. Some devices have none to suspend."""
+    device, dtype = placement(model)
+    if _convolution_type(model) == dtype:
+        return contextlib.nullcontext()
+    return torch.autocast(device.type, enabled=False)
+
+
 @contextlib.contextmanager
 def fastest_kernels() -> Iterator[None]:
     """Let cuDNN time its kernels once a shape. That pays in training, whose shapes never change."""

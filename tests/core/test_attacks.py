@@ -3,10 +3,12 @@ import copy
 import pytest
 import tiny
 import torch
+import torch.nn.functional as F
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
 
+import oatlab
 from oatlab.attacks import Attack, cw_margin, pgd
 from oatlab.messages import OatlabWarning, UserError
 
@@ -148,3 +150,17 @@ def test_inference_mode_is_refused_and_not_taken_for_robustness(batch):
     model = tiny.network()
     with torch.inference_mode(), pytest.raises(UserError, match="inference_mode"):
         pgd(model, *batch, **BUDGET)
+
+
+def test_trades_attack_is_as_strong_in_mixed_precision():
+    model, x = oatlab.recorded_model("oat"), tiny.images(48, size=32).images / 255
+    attack = Attack(8 / 255, 2, 8 / 255, "gaussian")
+    start = attack.draw_start(x, torch.Generator().manual_seed(0))
+
+    def divergence(mixed):
+        with torch.autocast("cpu", torch.bfloat16, mixed):
+            attacked = attack(model, x, None, start=start)
+        clean, moved = (model(each).double().log_softmax(1) for each in (x, attacked))
+        return F.kl_div(moved, clean, reduction="batchmean", log_target=True).item()
+
+    assert divergence(mixed=True) == pytest.approx(divergence(mixed=False), rel=0.02)
