@@ -60,8 +60,7 @@ class Report:
     @property
     def files(self) -> list[str] | None:
         """Each image's file name, if the images were read from one file each."""
-        files = getattr(self.images, "files", None)
-        return None if files is None else list(map(str, files))
+        return self.images.files
 
     @property
     def by_class(self) -> "pd.Series":
@@ -192,7 +191,7 @@ def _align(model: nn.Module, images: ImageSet) -> tuple[ImageSet, tuple[str, ...
     """The images labelled by the model's outputs, each output's name, and whether names matched."""
     shape = tuple(predict(model, images[:2]).shape[1:])
     known = class_names(model) if shape == (len(class_names(model)),) else ()
-    by_name = not are_positions(known) and not are_positions(class_names(images))
+    by_name = not are_positions(known) and not are_positions(images.classes)
     images = match_classes(known, images)
     assert images.labels is not None
     if len(shape) != 1 or max(1, int(images.labels.max())) >= shape[0]:
@@ -201,7 +200,7 @@ def _align(model: nn.Module, images: ImageSet) -> tuple[ImageSet, tuple[str, ...
             f"{int(images.labels.max())}. It needs one logit a class, also for two classes: "
             "test it on the data set that it was trained for."
         )
-    names = class_names(images)[: shape[0]] if are_positions(known) else known
+    names = images.classes[: shape[0]] if are_positions(known) else known
     return images, (*names, *map(str, range(len(names), shape[0]))), by_name
 
 

@@ -25,7 +25,7 @@ def batches(
 def as_input(model: nn.Module, images: ImageSet, rows: slice | Tensor) -> Tensor:
     """These rows as floats in [0, 1], on the model's device."""
     device, dtype = tuning.placement(model)
-    pixels = images.images[rows]
+    pixels = images.take(rows)
     batch = pixels.to(device, dtype, memory_format=tuning.memory_format(model))
     return batch if pixels.is_floating_point() else batch / 255
 

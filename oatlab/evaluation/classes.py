@@ -1,6 +1,5 @@
 """Matching a data set's classes with a model's outputs."""
 
-import copy
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -34,7 +33,7 @@ def match_classes(model_classes: Sequence[str], images: ImageSet) -> ImageSet:
     If either side only counts its classes, and the names do not match, the labels stay as they are.
     """
     assert images.labels is not None
-    names, by_spelling = class_names(images), defaultdict(list)
+    names, by_spelling = images.classes, defaultdict(list)
     for index, name in enumerate(model_classes):
         by_spelling[spelling(name)].append(index)
 
@@ -56,8 +55,8 @@ def match_classes(model_classes: Sequence[str], images: ImageSet) -> ImageSet:
             "other names, rename the images' classes, or set model.classes to the images' names in "
             "the order of the model's outputs."
         )
-    matched = copy.copy(images)
-    matched.labels, matched.classes = positions[images.labels], tuple(model_classes)
+    matched = images.with_labels(positions[images.labels])
+    matched.classes = tuple(model_classes)
     return matched
 
 

@@ -1,6 +1,5 @@
 """The images to test on. A torch `Dataset` or `DataLoader` gives them exactly as it serves them."""
 
-import copy
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -10,8 +9,10 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset
 
 from oatlab import data
+from oatlab.adapter import HALF_TYPES
 from oatlab.attacks import check_images
 from oatlab.data import ImageSet
+from oatlab.data.storage import Storage
 from oatlab.evaluation.batches import sample_rows
 from oatlab.evaluation.classes import class_names
 from oatlab.messages import UserError, announce
@@ -19,21 +20,10 @@ from oatlab.messages import UserError, announce
 MAX_BYTES = 4 * 2**30
 
 
-class ServedImages(ImageSet):
-    """Unlike an `ImageSet`'s, these pixels may be floats in [0, 1], which 8 bits would round."""
-
-    def __init__(self, images: Tensor, labels: Tensor, classes: tuple[str, ...]) -> None:
-        self.images, self.labels, self.classes = images, labels, classes
-
-    def __getitem__(self, index: Any) -> "ServedImages":
-        assert self.labels is not None
-        return ServedImages(self.images[index], self.labels[index], self.classes)
-
-
 def labelled_images(source: Any, size: int | None) -> ImageSet:
     """What `evaluate` was given, as an `ImageSet` with labels."""
     if isinstance(source, data.Dataset):
-        source = _named(data.as_target(source).test, source.classes)
+        source = data.as_target(source).test
     elif isinstance(source, Dataset | DataLoader):
         source = _read(source, size)
     if not isinstance(source, ImageSet) or source.labels is None or len(source) == 0:
@@ -42,12 +32,6 @@ def labelled_images(source: Any, size: int | None) -> ImageSet:
             "target.test, or a torch Dataset or DataLoader."
         )
     return source
-
-
-def _named(images: Any, classes: tuple[str, ...]) -> ImageSet:
-    images = copy.copy(images)
-    images.classes = classes
-    return images
 
 
 def _served_classes(source: Any) -> tuple[str, ...]:
@@ -62,8 +46,7 @@ def _read(source: Any, size: int | None) -> ImageSet:
     if isinstance(source, Dataset) and not isinstance(source, IterableDataset):
         source = Subset(source, sample_rows(len(source), size).tolist())  # type: ignore[arg-type]
         if len(source) and isinstance(_pair(source[0])[0], Image.Image):
-            loaded = data.load(source)
-            return _named(loaded.train, loaded.classes)
+            return data.load(source).train
     loader = source if isinstance(source, DataLoader) else DataLoader(source)
     pairs, total = [], 0
     for images, labels in _batches(loader):
@@ -81,8 +64,10 @@ def _read(source: Any, size: int | None) -> ImageSet:
     if unlabelled := int((labels < 0).sum()):
         announce(f"Left out {unlabelled:,} images whose label is negative, which means unlabelled.")
         images, labels = images[labels >= 0], labels[labels >= 0]
-    classes = _served_classes(source)
-    return ServedImages(images, labels, classes if (labels < len(classes)).all() else ())
+    # A Storage takes the pixels as they are. They may be floats, which 8 bits would round.
+    served, classes = ImageSet(Storage(images), labels), _served_classes(source)
+    served.classes = classes if (labels < len(classes)).all() else ()
+    return served
 
 
 def _batches(loader: DataLoader) -> Iterator[tuple[Tensor, Tensor]]:
@@ -96,6 +81,7 @@ def _batches(loader: DataLoader) -> Iterator[tuple[Tensor, Tensor]]:
             labels = labels[:, 0] if labels.shape[1] == 1 else labels.argmax(1)
         if not isinstance(labels, Tensor) or labels.ndim != 1 or (labels != labels.long()).any():
             raise UserError("Each label must be a class index: a whole number from 0.")
+        images = images.float() if images.dtype in HALF_TYPES else images
         yield images.detach().cpu(), labels.long().cpu()
 
 

@@ -42,12 +42,9 @@ class StoredOutcomes(Outcomes):
         self, folder: str | Path, model: nn.Module, images: ImageSet, settings: object
     ) -> None:
         super().__init__()
-        assert images.labels is not None
         layers = re.sub(r"0x[0-9a-fA-F]+", "", repr(model))  # addresses differ between processes
-        key = (FORMAT, weights_fingerprint(model), layers, images.shape, settings)
-        digest = hashlib.sha256(repr(key).encode() + images.labels.numpy().tobytes())
-        for rows in torch.arange(len(images)).split(64):
-            digest.update(images.images[rows].float().contiguous().numpy().data)
+        key = (FORMAT, weights_fingerprint(model), layers, images.fingerprint, settings)
+        digest = hashlib.sha256(repr(key).encode())
         self.file = Path(folder).expanduser() / f"test-{digest.hexdigest()[:16]}.json"
         self.behaviour, self._saved = _behaviour(model, images), ""
         try:

@@ -1,3 +1,7 @@
+from .diagnosis import confusion_matrix as confusion_matrix
+from .diagnosis import heat_maps as heat_maps
+from .diagnosis import surest_mistakes as surest_mistakes
+from .diagnosis import surest_ood as surest_ood
 from .panel import live as live
 from .sliders import Choice as Choice
 from .sliders import Slider as Slider
