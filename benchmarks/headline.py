@@ -1,6 +1,6 @@
 """The central experiment in a real JupyterLab and Chromium: its time, memory and slider.
 
-    python benchmarks/headline.py [--picture docs/images/panel.png]
+    python benchmarks/headline.py
 
 First the baseline and OAT-S train under the panel, on dark automobiles and bright horses. Then α
 is dragged from 0 to 1 in mid-run. It needs the tests' packages, CIFAR-10 and CIFAR-100.
@@ -53,9 +53,7 @@ def report(notebook):
 
 
 def main():
-    parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("--picture", help="save the panel here, late in the dragged run")
-    options = parser.parse_args()
+    argparse.ArgumentParser(usage=__doc__).parse_args()
     os.environ.pop("OMP_NUM_THREADS", None)
     with sync_playwright() as playwright, tempfile.TemporaryDirectory() as folder:
         browser = playwright.chromium.launch(executable_path=find_chromium(), args=CHROMIUM_FLAGS)
@@ -68,9 +66,6 @@ def main():
             notebook.run_all()
             wait_until(lambda: panel_driver.step(notebook) >= 380, "step 380", timeout=300)
             notebook.drag("α", 0.2)
-            if options.picture:
-                wait_until(lambda: panel_driver.step(notebook) >= 1050, "step 1050", timeout=300)
-                notebook.page.locator(".oatlab-panel").screenshot(path=options.picture)
             report(notebook)
         finally:
             lab.stop()

@@ -14,7 +14,7 @@ from oatlab.training import Run
 from oatlab.training.validation import PROBES, confidence_profile
 from oatlab.views import curves, style
 from oatlab.views.curves import SYMBOLS
-from oatlab.views.groups import WORST, Slope, Strip
+from oatlab.views.groups import WORST, Slope, Strip, SurestOOD
 from oatlab.views.painter import Painter
 from oatlab.views.trainer import Trainer, knob_value
 
@@ -25,11 +25,13 @@ UNIFORM = {"color": style.GUIDE, "linestyle": ":", "linewidth": 1.2, "label": "u
 
 def _layout(trainer: Trainer) -> tuple[list[Any], list[float]]:
     """The plots' names, row by row, and the rows' heights."""
-    if trainer.by_group:
-        side = "numbers" if trainer.cue is None else "slope"
+    if groups := trainer.by_group:
+        side = "numbers" if groups.probes is None else "slope"
+        if groups.diagnose and groups.ood is not None:
+            side = "surest"
         last = "knob" if trainer.run.knob else "target_loss"
         rows = [["accuracy", "numbers"], ["accuracy", side], [last, side], ["strip", "strip"]]
-        return rows, [1.35, 1.05, 0.65, 1.15]
+        return rows, [1.55, 0.85, 0.65, 2.1 if groups.diagnose else 1.15]
     if trainer.run.knob:
         rows = [[name, "profile"] for name in ("target_loss", "ood_loss", "knob")]
         return [["accuracy", "numbers"], *rows], [2.6, 1.15, 1.15, 0.8]
@@ -84,12 +86,12 @@ class Dashboard:
         self.trainer = trainer
         self._font, self._thickness = (15, 3.0) if projector else (10, 1.8)
         self._key_size = 12.5 if projector else 10
-        height = 5.6 if trainer.by_group else 5.2
-        self.figure, _ = style.figure(size=(11, 6.6) if projector else (10, height))
+        height = 6.2 if trainer.diagnose else 5.6 if trainer.by_group else 5.2
+        self.figure, _ = style.figure(size=(11, height + 1.2) if projector else (10, height))
         self.figure.clear()
         rows, heights = _layout(trainer)
         self.axes: dict[str, Any] = self.figure.subplot_mosaic(
-            rows, height_ratios=heights, width_ratios=[2.2, 1]
+            rows, height_ratios=heights, width_ratios=[1.1 if trainer.diagnose else 2.2, 1]
         )
         for axes in self.axes.values():
             style.style_axes(axes, self._font)
@@ -102,14 +104,17 @@ class Dashboard:
         self.axes["numbers"].set_axis_off()
         if "profile" in self.axes:
             self._label_profile()
-        self._strip = self._slope = None
-        if trainer.by_group:
-            classes = trainer.run.target.classes
-            self._strip = Strip(self.axes["strip"], trainer.by_group, classes, self._font)
-        if trainer.by_group and trainer.cue is not None:
-            self._slope = Slope(
-                self.axes["slope"], trainer.by_group, trainer.run, trainer.cue, self._font
-            )
+        self._tiles: list[Strip | SurestOOD] = []
+        self._slope = None
+        if groups := trainer.by_group:
+            for name, kind in (("strip", Strip), ("surest", SurestOOD)):
+                if name in self.axes:
+                    classes = trainer.run.target.classes
+                    self._tiles.append(kind(self.axes[name], groups, classes, self._font))
+            if "slope" in self.axes and trainer.cue is not None:
+                self._slope = Slope(
+                    self.axes["slope"], groups, trainer.run, trainer.cue, self._font
+                )
         self._painter = Painter(self.figure)
 
     def frame(self) -> bytes:
@@ -123,7 +128,7 @@ class Dashboard:
                     self._update(role, run, span)
             self._fit_heights()
             moving: list[Artist] = [*self._lines.values(), *self._texts.values()]
-            moving += self._strip.artists if self._strip else []
+            moving += [artist for tiles in self._tiles for artist in tiles.artists]
             moving += self._slope.artists if self._slope else []
             return self._painter.frame(moving)
 
@@ -182,8 +187,8 @@ class Dashboard:
             drawn["profile"] = curves.profile(run.validation["ood_profile"][-1])
         for name in drawn.keys() & self.axes.keys():
             self._line(role, name).set_data(*drawn[name])
-        if self._strip and role == "run":
-            self._strip.show(self.trainer.latest[run], self._colour(role))
+        for tiles in self._tiles if role == "run" else ():
+            tiles.show(self.trainer.latest[run], self._colour(role))
         if self._slope:
             self._slope.show(self.trainer.latest[run], self._colour(role))
         newest = {}

@@ -1,7 +1,7 @@
-"""A run seen by groups of test images: what is measured, and the panel's two pictures of it."""
+"""A run seen by groups of test images: what is measured, and the panel's pictures of it."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -12,15 +12,20 @@ from matplotlib.ticker import MaxNLocator
 from torch import Tensor
 
 from oatlab.data import ImageSet, cue_groups
-from oatlab.data.bias import Cue, cue_scores
+from oatlab.data.bias import MARK, Cue, cue_scores
+from oatlab.data.sets import ranks_in_class
 from oatlab.evaluation.accuracy import sample
 from oatlab.evaluation.batches import predict
+from oatlab.evaluation.diagnosis import Surest, heat_maps, surest_by_class
 from oatlab.messages import UserError
 from oatlab.training import Run
 from oatlab.views import style
+from oatlab.views.diagnosis import overlay
+from oatlab.views.tiles import Tiles
 
 MOST_GROUPS = 4  # The plot has so many line styles.
 TESTED, PROBED, SHOWN = 1000, 300, 10  # images of a group; under the slope; in the strip
+SUREST = 12  # OOD images shown, shared among the classes
 WORST = "worst group"
 
 
@@ -28,37 +33,37 @@ class Reading(NamedTuple):
     step: int
     accuracy: dict[str, float]  # on each group, and on the worst class of any
     strip: Tensor  # the class predicted for each image of the strip
-    response: np.ndarray  # on each probe, the probability of the class that is highest in the cue
+    response: np.ndarray | None  # on each probe, the probability of the class highest in the cue
+    heat: Tensor | None  # a heat map of each image of the strip
+    surest: Surest | None  # of the OOD images
 
 
-@dataclass
 class Groups:
-    """What `live` makes of its `groups` and `cue`. The strip shows the last group."""
+    """What `live` makes of its `groups`, `cue` and `diagnose`."""
 
-    sets: dict[str, ImageSet]
-    strip: ImageSet
-    probes: ImageSet | None = None  # OOD images; test images, for a run that has none
-    scores: np.ndarray | None = None  # the cue of each probe
-    high_class: int = 0
-
-    @classmethod
-    def of(cls, run: Run, groups: Mapping[str, ImageSet] | None, cue: Cue | None) -> "Groups":
+    def __init__(
+        self, run: Run, groups: Mapping[str, ImageSet] | None, cue: Cue | None, diagnose: bool
+    ) -> None:
+        train, test = run.target.train, run.target.test
+        assert train.labels is not None and test is not None
         if groups is None:
-            assert cue is not None
-            groups = cue_groups(run.target, cue)
+            groups = {"test": test} if cue is None else cue_groups(run.target, cue)
         _check(groups, run)
-        sets = {str(name): sample(images, TESTED) for name, images in groups.items()}
-        strip = sample(list(sets.values())[-1], SHOWN)
-        assert strip.labels is not None and run.target.test is not None
-        strip = strip[strip.labels.argsort(stable=True)]
-        if cue is None:
-            return cls(sets, strip)
-        probes = sample(run.target.test if run.ood is None else run.ood, PROBED)
-        train = run.target.train
-        assert train.labels is not None
-        totals = train.labels.bincount(cue_scores(train, cue))
-        means = (totals / train.labels.bincount()).nan_to_num(-torch.inf)
-        return cls(sets, strip, probes, cue_scores(probes, cue).numpy(), int(means.argmax()))
+        self.sets = {str(name): sample(images, TESTED) for name, images in groups.items()}
+        self.diagnose = diagnose
+        self.ood = None if run.ood is None else sample(run.ood, PROBED)
+
+        shown = list(self.sets.values())[0 if diagnose else -1 :]
+        parts = [_across_classes(images, SHOWN // len(shown)) for images in shown]
+        self.strip = ImageSet(*map(torch.cat, zip(*parts, strict=True)))
+
+        self.probes: ImageSet | None = None  # the images of the slope, if it is drawn
+        if cue is not None and not diagnose:
+            lacks_cue = cue == MARK and self.ood is not None and self.ood.marked is None
+            self.probes = sample(test, PROBED) if self.ood is None or lacks_cue else self.ood
+            self.scores = cue_scores(self.probes, cue).numpy()
+            means = train.labels.bincount(cue_scores(train, cue)) / train.labels.bincount()
+            self.high_class = int(means.nan_to_num(-torch.inf).argmax())
 
     def measure(self, run: Run) -> Reading:
         accuracy, by_class = {}, []
@@ -67,11 +72,25 @@ class Groups:
             right = (predict(run.model, images).argmax(1) == images.labels).double()
             accuracy[name] = float(right.mean())
             by_class += [float(right[images.labels == k].mean()) for k in images.labels.unique()]
-        response = np.empty(0)
+        response = heat = surest = None
         if self.probes is not None:
             response = predict(run.model, self.probes).softmax(1)[:, self.high_class].numpy()
+        if self.diagnose:
+            heat = heat_maps(run.model, self.strip)
+        if self.diagnose and self.ood is not None:
+            each = max(1, SUREST // 2 // math.ceil(len(run.target.classes) / 2))  # in two rows
+            surest = surest_by_class(run.model, self.ood, each)
         guesses = predict(run.model, self.strip).argmax(1)
-        return Reading(run.steps_done, {**accuracy, WORST: min(by_class)}, guesses, response)
+        accuracy[WORST] = min(by_class)
+        return Reading(run.steps_done, accuracy, guesses, response, heat, surest)
+
+
+def _across_classes(images: ImageSet, count: int) -> tuple[Tensor, Tensor]:
+    """The pixels and labels of `count` images, drawn evenly from the classes, in class order."""
+    assert images.labels is not None
+    rows = ranks_in_class(images.labels)[0].argsort(stable=True)[:count]
+    rows = rows[images.labels[rows].argsort(stable=True)]
+    return images.take(rows), images.labels[rows]
 
 
 def _check(groups: Mapping[str, ImageSet], run: Run) -> None:
@@ -91,42 +110,53 @@ def _check(groups: Mapping[str, ImageSet], run: Run) -> None:
             )
 
 
-class Strip:
-    """Images of one group, with the run's prediction under each."""
+class Strip(Tiles):
+    """Test images, with the run's prediction under each and, to diagnose, its heat map."""
 
     def __init__(self, axes: Axes, groups: Groups, classes: tuple[str, ...], font: float) -> None:
-        self.labels, self.classes = groups.strip.labels, classes
-        for place, image in enumerate(groups.strip.images):
-            pixels = image.expand(3, -1, -1).permute(1, 2, 0).numpy()
-            axes.imshow(pixels, extent=(place + 0.1, place + 0.9, 0, 0.8), interpolation="nearest")
-        axes.set(xlim=(0, SHOWN), ylim=(-0.28, 0.8))
-        axes.set_axis_off()
-        self._subject = style.literal(f"Test images of the group “{list(groups.sets)[-1]}”")
-        self._title = axes.set_title(" ", fontsize=min(font, 13), x=0, ha="left")
-        look = {"ha": "center", "va": "top", "fontsize": 9, "parse_math": False}
-        self._captions = [
-            axes.text(place + 0.5, -0.06, "", look) for place in range(len(groups.strip))
-        ]
-        self.artists = [self._title, *self._captions]
+        super().__init__(axes, 1 + groups.diagnose, len(groups.strip), font)
+        self.groups, self.classes = groups, classes
 
     def show(self, reading: Reading, colour: str) -> None:
-        assert self.labels is not None
-        title = f"{self._subject}, and the prediction at step {reading.step:,}"
-        self._title.set(text=title, color=colour)
-        for text, guess, label in zip(self._captions, reading.strip, self.labels, strict=True):
-            mark, weight = ("✓", "normal") if guess == label else ("✗", "bold")
-            text.set(text=f"{mark} {self.classes[guess][:10]}", color=colour, weight=weight)
+        images, labels = self.groups.strip.images / 255, self.groups.strip.labels
+        assert labels is not None
+        title = f"Test images of the group “{list(self.groups.sets)[-1]}”, and the prediction"
+        if reading.heat is not None:
+            title = "Test images, the prediction, and where the network looks,"
+            images = torch.cat([images.expand(-1, 3, -1, -1), overlay(images, reading.heat)])
+        captions = [
+            f"{'✓' if guess == label else '✗'} {self.classes[guess][:10]}"
+            for guess, label in zip(reading.strip, labels, strict=True)
+        ]
+        self.fill(f"{title} at step {reading.step:,}", images, captions, colour)
+
+
+class SurestOOD(Tiles):
+    """The OOD images that the run is surest of, class by class. What they share is its shortcut."""
+
+    def __init__(self, axes: Axes, groups: Groups, classes: tuple[str, ...], font: float) -> None:
+        super().__init__(axes, 2, SUREST // 2, font)
+        self.ood, self.classes = groups.ood, classes
+
+    def show(self, reading: Reading, colour: str) -> None:
+        assert self.ood is not None and reading.surest is not None
+        rows, probability = reading.surest
+        each, captions = rows.shape[1], []
+        for name, mean in zip(self.classes, probability.mean(1).tolist(), strict=True):
+            caption = f"{name[: 6 * each]}, {mean:.0%} on average" if each > 3 else name[: 9 * each]
+            captions += [caption] + [""] * (each - 1)
+        title = f"OOD images that it is surest of, by class, at step {reading.step:,}"
+        self.fill(title, self.ood.take(rows.flatten()[:SUREST]) / 255, captions, colour)
 
 
 class Slope:
     """Theorem 5: the prediction on OOD images against their cue. OAT flattens it to 1/K."""
 
     def __init__(self, axes: Axes, groups: Groups, run: Run, cue: Cue, font: float) -> None:
-        assert groups.scores is not None
         self.axes, self.scores = axes, groups.scores
         self._lines: dict[str, list] = {}
         name = cue if isinstance(cue, str) else getattr(cue, "__name__", "cue")
-        kind = "test" if run.ood is None else "OOD"
+        kind = "OOD" if groups.probes is groups.ood else "test"
         axes.set_title(f"Prediction on {kind} images", fontsize=min(font, 13))
         axes.set_xlabel(style.literal(name.replace("<lambda>", "cue")))
         axes.set_ylabel(style.literal(f"P({run.target.classes[groups.high_class][:12]})"))
@@ -142,6 +172,7 @@ class Slope:
 
     def show(self, reading: Reading, colour: str) -> None:
         """A dot an image, and a line through the means of each sixth of them."""
+        assert reading.response is not None
         if colour not in self._lines:
             dots = self.axes.plot([], [], ".", color=colour, alpha=0.3, markersize=3.5)
             self._lines[colour] = dots + self.axes.plot([], [], color=colour, lw=2.5, zorder=3)

@@ -27,7 +27,7 @@ from oatlab.views.trainer import Trainer
 # takes as much again from the same cores. Frames come sooner just after a slider has moved, when
 # someone is watching closely, and in a paced run, which has time to spare.
 SPACING, EAGER_SPACING, EAGER_SECONDS = 100, 12, 3.0
-PLOTTED = {"watch", "groups", "cue"}  # Naming one of these arguments replaces all three.
+PLOTTED = {"watch", "groups", "cue", "diagnose"}  # Naming one of these replaces all four.
 CAPTION = "Training curves"
 NO_PUMP = (
     "This kernel cannot answer widgets while a cell runs. The plots are live; to change the "
@@ -54,6 +54,7 @@ def live(
     projector: bool = False,
     cue: Cue | None = None,
     groups: Mapping[str, ImageSet] | None = None,
+    diagnose: bool | None = None,
 ) -> Run | None:
     """Train `run` under a slider and live plots.
 
@@ -67,9 +68,10 @@ def live(
     until: the step to stop at, if that is before the run's end.
     pace: the most steps a second, so that a small network leaves time to watch and drag.
     projector: larger type and thicker lines.
-    cue: "brightness", "blueness" or a function from images to scores. The panel then follows the
+    cue: "brightness", "blueness", "mark" or a function from images to scores. The panel follows the
         test images that agree with it and those that conflict, and the prediction on OOD images.
     groups: labelled images by name, to follow in place of those two groups.
+    diagnose: also show heat maps of test images, and the OOD images that the run is surest of.
 
     Returns the twin, if there is one. With no browser, it trains and then shows the last picture.
     """
@@ -82,6 +84,7 @@ def live(
         "pace": pace,
         "groups": groups,
         "cue": cue,
+        "diagnose": diagnose,
     }
     options = {name: value for name, value in given.items() if value is not None}
     earlier = (run.panel or {}) if isinstance(run, Run) else {}

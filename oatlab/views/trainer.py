@@ -1,8 +1,7 @@
 """What a panel trains: a run and perhaps its twin, step for step. Nothing here draws."""
 
 import math
-import zlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from numbers import Integral
 
@@ -34,13 +33,18 @@ class Trainer:
     pace: float | None = None
     groups: Mapping[str, ImageSet] | None = None
     cue: Cue | None = None
+    diagnose: bool = False
 
     def __post_init__(self) -> None:
         self._check_runs()
         self._check_options()
         self.by_group: Groups | None = None
-        if self.groups is not None or self.cue is not None:
-            self.by_group = Groups.of(self.run, self.groups, self.cue)
+        if self.groups is not None or self.cue is not None or self.diagnose:
+            if self.watch:
+                raise UserError(
+                    "With `groups`, `cue` or `diagnose`, put the sets of `watch` in `groups`."
+                )
+            self.by_group = Groups(self.run, self.groups, self.cue, bool(self.diagnose))
         self.latest: dict[Run, Reading] = {}  # each run's last reading by groups
         self._read_at: dict[Run, int] = {}
         for run in self.shown:
@@ -118,7 +122,7 @@ class Trainer:
         if self.by_group:
             sources[WORST] = list(sets.values())
         for name, images in sources.items():
-            checksum = {0: _checksum(images)}
+            checksum = {0: float(sum(int(it.fingerprint[:8], 16) for it in images))}
             if run.readings.get(f"checksum of {name}") != checksum:
                 run.readings.update({name: {}, f"checksum of {name}": checksum})
 
@@ -152,8 +156,6 @@ class Trainer:
                 f"`watch` names at most {MOST_WATCHED} labelled ImageSets, "
                 'as in watch={"no texture": shapes.test}.'
             )
-        if self.watch and (self.groups is not None or self.cue is not None):
-            raise UserError("`watch` cannot go with `groups` or `cue`. Put its sets in `groups`.")
         if self.schedule and self.run.knob is None:
             raise UserError("This run has no OOD data, so there is no α for `schedule` to move.")
         if not isinstance(self.schedule, Mapping) or not all(map(_is_step, self.schedule)):
@@ -164,11 +166,6 @@ class Trainer:
         distinct = {repr(value): value for value in self.schedule.values()}
         for value in distinct.values():  # Config refuses a bad one now, rather than mid-run.
             self.run.config.replace(**{str(self.run.knob): value})
-
-
-def _checksum(sets: Iterable[ImageSet]) -> float:
-    parts = [part for it in sets for part in (it.images, it.labels) if part is not None]
-    return float(zlib.crc32(b"".join(part.cpu().numpy().tobytes() for part in parts)))
 
 
 def _is_step(value: object) -> bool:

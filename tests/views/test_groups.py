@@ -7,8 +7,11 @@ import torch
 
 import oatlab
 from oatlab.data import cue_groups
+from oatlab.evaluation.diagnosis import heat_maps
 from oatlab.views import style, tour
 from oatlab.views.dashboard import Dashboard
+from oatlab.views.diagnosis import overlay
+from oatlab.views.tiles import HIGH, SIDE, WIDE
 from oatlab.views.trainer import Trainer
 
 
@@ -41,6 +44,38 @@ def test_a_cue_gives_each_groups_accuracy_with_no_validation_set(with_ood):
     dots = board.axes["slope"].lines[1]
     assert np.allclose(dots.get_xdata(), redness(probes))
     assert np.allclose(dots.get_ydata(), model(probes).softmax(1)[:, 3].detach(), atol=1e-5)
+
+
+def tile(axes, row, column):
+    """The 8×8 image in a cell, as 3×8×8 bytes."""
+    cell = axes.images[0].get_array()[row * HIGH :, column * WIDE :][:SIDE:8, :SIDE:8, :3]
+    return torch.from_numpy(np.array(cell)).permute(2, 0, 1)
+
+
+@pytest.mark.parametrize(("classes", "each", "channels"), [(2, 6, 3), (4, 3, 1), (14, 1, 3)])
+def test_the_diagnosis_is_of_the_weights_at_the_step_that_it_names(classes, each, channels):
+    shape = {"classes": classes, "channels": channels}
+    run = oatlab.Run(tiny.config(method="standard"), tiny.target(**shape), tiny.ood(**shape))
+    trainer = Trainer(run, diagnose=True, until=3)
+    board = Dashboard(trainer)
+    board.frame()
+    trained(trainer)
+    board.frame()
+    assert all(board.axes[name].get_title().endswith("step 3") for name in ("strip", "surest"))
+
+    ranking = run.model.eval()(run.ood.images / 255).log_softmax(1).argsort(0, descending=True)
+    for place, row in enumerate(ranking[:each].T.flatten()[:12]):
+        shown = tile(board.axes["surest"], *divmod(place, 6))
+        assert torch.equal(shown, run.ood.images[row].expand(3, -1, -1))
+    strip = trainer.by_group.strip
+    heat = 255 * overlay(strip.images / 255, heat_maps(run.model, strip))
+    assert (tile(board.axes["strip"], 1, 4) - heat[4]).abs().max() <= 1
+
+
+def test_diagnosing_changes_no_weights_and_needs_no_ood_images():
+    run, plain = tiny.run(False, validate_every=3), tiny.run(False).train(progress=False)
+    Dashboard(trained(Trainer(run, diagnose=True))).frame()
+    assert tiny.same_weights(run.model, plain.model)
 
 
 def test_each_run_has_one_colour_in_every_plot():
