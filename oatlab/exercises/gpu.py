@@ -43,8 +43,8 @@ class SimulatedGpu(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = func.__name__, kwargs or {}
         inputs = tensors_in([*args, *kwargs.values()])
-        places = [*args[1:]] if name in ("to", "type_as") else [name] * (name in ("cpu", "cuda"))
-        places += [kwargs.get("device")]
+        moves_to = {"to": args[1:], "type_as": args[1:], "cpu": ["cpu"], "cuda": ["cuda"]}
+        places = [*moves_to.get(name, []), kwargs.get("device")]
         place = next((it for it in places if isinstance(it, str | torch.device | Tensor)), None)
         result = func(*args, **kwargs | ({"device": "cpu"} if "device" in kwargs else {}))
         if place is not None:

@@ -51,7 +51,7 @@ class TensorExercise(Exercise):
         if wanted.ndim and not (isinstance(mine, Tensor) and mine.dtype == wanted.dtype):
             return f"The numbers are right. Return them as a tensor of {wanted.dtype}."
         if wanted.ndim and is_on_gpu(wanted) and not is_on_gpu(mine):
-            return "That would fail on a GPU: return the result on the arguments' device."
+            return "Return the result on the arguments' device, which may be a GPU."
         return ""
 
 

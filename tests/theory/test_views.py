@@ -118,3 +118,8 @@ def test_a_figure_names_the_model_or_parameter_that_it_needs():
         plots.error_maps(StandardModel())
     with pytest.raises(UserError, match="Choose from w1, w2"):
         plots.gradients(StandardModel(), "eta", [1])
+
+
+def test_a_sweep_in_which_alpha_changes_nothing_looks_flat():
+    row = plots.alpha_sweep(AdversarialModel(eta=0.1, lam=0.3, u=1), steps=30).axes
+    assert all(np.ptp(axes.get_ylim()) >= 0.1 for axes in row)

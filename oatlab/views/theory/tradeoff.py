@@ -54,7 +54,7 @@ def tradeoff_training(
         path = model.train(adversarial=adversarial, steps=steps, learning_rate=learning_rate)
         robust.plot(path.robust_weight, color=ROBUST, **EXACT)
         weak.plot(path.nonrobust_weight, color=NONROBUST, **EXACT)
-        accuracy.plot(100 * path.standard_accuracy, color=GUIDE, label="standard", linewidth=1.3)
+        accuracy.plot(100 * path.standard_accuracy, color=GUIDE, label="clean", linewidth=1.3)
         accuracy.plot(100 * path.robust_accuracy, ":", color=GUIDE, label="robust", **EXACT)
         accuracy.legend(loc="center right", frameon=False)
         robust.set(ylabel="robust weight w1")
@@ -62,7 +62,7 @@ def tradeoff_training(
         accuracy.set(ylabel="accuracy (%)", ylim=(-3, 103))
         weak.set_title("Adversarial training" if adversarial else "Standard training")
         ends = path.standard_accuracy[-1], path.robust_accuracy[-1]
-        accuracy.set_title("ends at {:.1%} standard, {:.1%} robust".format(*ends), fontsize=9)
+        accuracy.set_title("ends at {:.1%} clean, {:.1%} robust".format(*ends), fontsize=9)
     for axes in rows[-1]:
         axes.set(xlabel="step", xscale="symlog", xlim=(0, max(steps, 1)))
     return fig

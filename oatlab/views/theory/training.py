@@ -53,14 +53,14 @@ def explore_training(
 
 
 def alpha_sweep(model: Model, **options: Any) -> Figure:
-    """Where `model.train(alpha, **options)` ends, with OOD data that share the feature or not."""
+    """Where `model.train(alpha, **options)` ends, with `shared` at 1 and at 0."""
     require_model(model, AdversarialModel, StandardModel)
     alphas = np.logspace(-2, 2, 17)
     baseline = _series(model.train(0.0, **options))[:, -1]
     styles = {
         "no OOD data": _BASELINE,
-        "OOD data share the feature": {"color": OAT, **EXACT},
-        "OOD data do not share it": {"color": TWIN, "linestyle": "-.", "linewidth": 1.8},
+        "OOD data with a hidden label q": {"color": OAT, **EXACT},
+        "OOD data with mean 0": {"color": TWIN, "linestyle": "-.", "linewidth": 1.8},
     }
     fig, row = figure(1, 4, size=(10, 3.2))
     for shared, style in zip((1.0, 0.0), list(styles.values())[1:], strict=True):
@@ -70,6 +70,8 @@ def alpha_sweep(model: Model, **options: Any) -> Figure:
     for axes, label, end in zip(row, _labels(model), baseline, strict=True):
         axes.plot(alphas[[0, -1]], [end, end], **_BASELINE)
         axes.set(xscale="log", xlabel="α", ylabel=label)
+        if np.ptp(axes.get_ylim()) < 0.1:  # The axis would magnify a rounding error into a gap.
+            axes.set_ylim(end - 1, end + 1)
         axes.set_xticks([0.01, 0.1, 1, 10, 100], ["0.01", "0.1", "1", "10", "100"])
     legend(fig, styles)
     return fig
@@ -83,6 +85,6 @@ def _series(path: Descent) -> Array:
 def _labels(model: Model) -> list[str]:
     if isinstance(model, AdversarialModel):
         weights = ["robust weight w1", "Σ non-robust weights"]
-        return [*weights, "standard accuracy (%)", "robust accuracy (%)"]
+        return [*weights, "clean accuracy (%)", "robust accuracy (%)"]
     weights = ["desirable weight w1", "undesirable weight w2"]
-    return [*weights, "standard accuracy (%)", "accuracy, z2 shuffled (%)"]
+    return [*weights, "clean accuracy (%)", "accuracy, z2 shuffled (%)"]
