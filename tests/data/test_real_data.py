@@ -26,7 +26,7 @@ SAMPLES = {
     "fashion": (2_000, 0, 0, 32),
     "simpsons": (2_002, 0, 14, 32),
 }
-CONFIG = oatlab.Config(method="standard", train_size=100, steps=2, batch_size=16, val_size=0)
+CONFIG = oatlab.Config(method="standard", train_size=200, steps=2, batch_size=16, val_size=0)
 
 
 @pytest.fixture(scope="module")
