@@ -110,7 +110,8 @@ def blocks_under(heading: Tag) -> Iterator[Tag]:
         results = list(block.select(".cell_output img, .cell_output table"))
         # Printed text counts as a result only where the lesson asks about it.
         around = block.find_previous_sibling(), block.find_next_sibling()
-        if not results and any(re.match("Predict|What to", bold_opening(it)) for it in around):
+        is_asked_about = any(re.match("Predict|What to", bold_opening(it)) for it in around)
+        if not results and (is_asked_about or "tag_slide" in classes):
             is_exercise = "NotImplementedError" in block.text
             results = [] if is_exercise else block.select(".cell_output pre")
         for result in results:
