@@ -59,6 +59,14 @@ def real_data():
     return folder.resolve()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def private_course_seed(tmp_path_factory):
+    """Tests neither read nor make the seed of whoever runs them."""
+    folder = tmp_path_factory.mktemp("config")
+    (folder / "course-seed.json").write_text('{"version": 1, "course_seed": "private"}')
+    os.environ["OATLAB_CONFIG"] = str(folder)
+
+
 @pytest.fixture(autouse=True)
 def nothing_announced_yet():
     from oatlab.messages import announce_once

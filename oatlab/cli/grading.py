@@ -4,12 +4,14 @@ import argparse
 import math
 from pathlib import Path
 
+from oatlab.cli.handout import add_course_seed
 from oatlab.course.grading.batch import grade
 from oatlab.course.grading.gradescope import write_autograder
 from oatlab.course.grading.lms import export
 from oatlab.course.grading.server import serve
 from oatlab.course.grading.worker import Limits
-from oatlab.course.masters import DEFAULT_COURSE_SEED, find_master
+from oatlab.course.masters import find_master
+from oatlab.course.seeds import private_seed
 from oatlab.messages import UserError, announce
 
 
@@ -45,13 +47,14 @@ def run_grade(args: argparse.Namespace) -> None:
         find_master(args.assignment),
         args.submissions,
         args.out,
-        course_seed=_course_seed(args),
+        course_seed=args.course_seed,
         roster=args.roster,
         marks_files=args.marks,
         choices=args.use,
         limits=Limits(args.time_limit, args.memory_limit),
         jobs=args.jobs and math.ceil(args.jobs),
         rerun=args.rerun,
+        confined=not args.unconfined,
     )
 
 
@@ -87,7 +90,8 @@ def run_gradescope(args: argparse.Namespace) -> None:
     if out.suffix.lower() != ".zip" or out.is_dir():
         raise UserError(f"--out must name a file ending in .zip, not {out}.")
     limits = Limits(args.time_limit, args.memory_limit)
-    points = write_autograder(find_master(args.assignment), _course_seed(args), limits, out)
+    master, course_seed = find_master(args.assignment), args.course_seed or private_seed()
+    points = write_autograder(master, course_seed, limits, not args.unconfined, out)
     announce(
         f"Wrote {out}, for an autograder of {points:g} points. "
         "It holds the solutions and your course seed: keep it from students."
@@ -97,21 +101,14 @@ def run_gradescope(args: argparse.Namespace) -> None:
 def _add_assignment_arguments(parser: argparse.ArgumentParser) -> None:
     add, usual = parser.add_argument, Limits()
     add("assignment", help="a name such as assignment1, or the path of a master")
-    add("--course-seed", metavar="SEED", help="the one that you gave `oatlab handout`")
+    add_course_seed(parser)
+    add("--unconfined", action="store_true", help="run the code with your rights; for trusted work")
     for flag, unit, default, about in (
         ("--time-limit", "SECONDS", usual.seconds, "for each code part"),
         ("--memory-limit", "GB", usual.gigabytes, "for each submission"),
     ):
         about += " (default: %(default)s)"
         add(flag, type=_positive, default=float(default), metavar=unit, help=about)
-
-
-def _course_seed(args: argparse.Namespace) -> int | str:
-    if args.course_seed is None:
-        announce("Without --course-seed, the variant and the hidden cases are the public ones.")
-    elif not args.course_seed.strip():
-        raise UserError("--course-seed is empty. Give the one that you gave `oatlab handout`.")
-    return args.course_seed or DEFAULT_COURSE_SEED
 
 
 def _positive(text: str) -> float:

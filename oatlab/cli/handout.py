@@ -8,6 +8,7 @@ from nbformat import NotebookNode
 
 from oatlab.cli.lab import notebook_folder
 from oatlab.course import handout, masters
+from oatlab.course.seeds import private_seed
 from oatlab.messages import UserError, announce
 
 _SOLUTION = re.compile(r"^\s*#+ *BEGIN +SOLUTION", re.IGNORECASE | re.MULTILINE)
@@ -22,11 +23,7 @@ def add_handout_arguments(parser: argparse.ArgumentParser) -> None:
         help="a name such as assignment1 or 00_tour, a notebook's path, or a folder of notebooks",
     )
     add("--out", required=True, type=Path, help="a file ending in .ipynb, or a folder")
-    add(
-        "--course-seed",
-        metavar="SEED",
-        help="your secret word or number, which draws an assignment's variant; grade with the same",
-    )
+    add_course_seed(parser)
     add("--solution", action="store_true", help="write an assignment's worked solution instead")
     add("--kit-url", metavar="URL", help="fetch the kit from this wheel or Git repository")
     add(
@@ -36,6 +33,16 @@ def add_handout_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--no-gpu", action="store_true", help="do not ask Colab for a GPU")
     add("--force", action="store_true", help="replace a file that is not an untouched handout")
+
+
+def add_course_seed(parser: argparse.ArgumentParser) -> None:
+    def seed(text: str) -> str:
+        if not text.strip():
+            raise argparse.ArgumentTypeError("it is empty. Give a secret word, or leave it out")
+        return text
+
+    about = "a secret word, the same for handout and grading (default: your private seed)"
+    parser.add_argument("--course-seed", type=seed, metavar="SEED", help=about)
 
 
 def run_handout(args: argparse.Namespace) -> None:
@@ -105,9 +112,5 @@ def _copy_of(source: Path, course_seed: str | None, solution: bool) -> NotebookN
                 "See 'Writing a master' in docs/instructors.md."
             )
         return notebook
-    if course_seed is None:
-        announce(f"{source.stem} gets the public variant. For graded work, give a --course-seed.")
-    elif not course_seed.strip():
-        raise UserError("--course-seed is empty. Give a word or a number, and keep it secret.")
     copy = masters.solution_copy if solution else masters.student_copy
-    return copy(masters.find_master(source), course_seed or masters.DEFAULT_COURSE_SEED)
+    return copy(masters.find_master(source), course_seed or private_seed())

@@ -4,14 +4,19 @@ So marking repeats no training, and the order of the cells does not matter.
 """
 
 import ast
+import functools
 import re
 import symtable
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 # Magics that only time or silence the Python in them.
 _WRAPPER = re.compile(r"^%%(time|timeit|capture|prun)\b.*|(?<![^\s=])%time +", re.M)
+# Methods that fill or change a list, dict, set, array or tensor in place.
+_MUTATOR = re.compile(
+    r"append|extend|insert|update|add|setdefault|sort|reverse|remove|pop|fill|.*_"
+)
 
 
 @dataclass(frozen=True)
@@ -19,11 +24,13 @@ class Statement:
     code: str
     binds: frozenset[str]
     reads: frozenset[str]
+    changes: frozenset[str]  # in place
     is_stub: bool  # a function that still begins with `raise NotImplementedError`
     is_function: bool = False
     is_loop: bool = False
 
 
+@functools.lru_cache(maxsize=4096)  # A class shares most of its cells.
 def statements(cell: str) -> list[Statement]:
     """A cell's statements, with % and ! lines as IPython's calls. May raise SyntaxError."""
     with warnings.catch_warnings():
@@ -49,6 +56,8 @@ def needed(names: Iterable[str], notebook: list[Statement]) -> list[Statement]:
     chosen: list[int] = []
     seen: set[int] = set()
     looked_up: list[int] = []  # when a function is called, which is after all has run
+    # `np.sort(x)` and `torch.add(a, b)` change no module.
+    modules = {name for each in notebook if each.code.startswith("import ") for name in each.binds}
 
     def include(index: int) -> None:
         if index not in seen:
@@ -58,7 +67,11 @@ def needed(names: Iterable[str], notebook: list[Statement]) -> list[Statement]:
             chosen.append(index)
 
     def define(name: str, reader: int | None) -> None:
-        binders = [index for index, statement in enumerate(notebook) if name in statement.binds]
+        binders = [
+            index
+            for index, statement in enumerate(notebook)
+            if name in statement.binds or (name in statement.changes and name not in modules)
+        ]
         written = [index for index in binders if not notebook[index].is_stub and index != reader]
         if any(notebook[index].is_function for index in written):
             written = [index for index in written if not notebook[index].is_loop]
@@ -88,13 +101,7 @@ def _statement(node: ast.stmt) -> Statement:
     reads = _globals_read(top)
     if isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
         binds.add("*")
-    if isinstance(node, ast.Assign | ast.AugAssign):
-        for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
-            # `table[key] = value` and `total += 1` build on an earlier definition.
-            base = target.value if isinstance(target, ast.Subscript) else target
-            if isinstance(base, ast.Name) and (base is not target or hasattr(node, "op")):
-                binds.add(base.id)
-                reads.add(base.id)
+    changes = frozenset(_changed_in_place(node))
     # Since Python 3.12 a comprehension's own variables are listed with the enclosing scope's.
     for inner in ast.walk(node):
         if isinstance(inner, ast.comprehension) and not isinstance(node, ast.FunctionDef):
@@ -102,7 +109,27 @@ def _statement(node: ast.stmt) -> Statement:
     body = node.body if isinstance(node, ast.FunctionDef) else []
     is_stub = any(ast.unparse(line) == "raise NotImplementedError" for line in body[:2])
     is_loop = isinstance(node, ast.For)
-    return Statement(code, frozenset(binds), frozenset(reads), is_stub, bool(body), is_loop)
+    return Statement(code, frozenset(binds), changes | reads, changes, is_stub, bool(body), is_loop)
+
+
+def _changed_in_place(node: ast.AST) -> Iterator[str]:
+    """`total += 1`, `table[key] = value` and `items.append(x)` build on an earlier definition."""
+    target = None
+    match node:
+        case ast.FunctionDef() | ast.ClassDef() | ast.Lambda():
+            return
+        case ast.AugAssign():
+            target = node.target
+        case ast.Subscript(ctx=ast.Store()) | ast.Attribute(ctx=ast.Store()):
+            target = node
+        case ast.Expr(ast.Call(ast.Attribute(owner, method))) if _MUTATOR.fullmatch(method):
+            target = owner
+    while isinstance(target, ast.Subscript | ast.Attribute):
+        target = target.value
+    if isinstance(target, ast.Name):
+        yield target.id
+    for child in ast.iter_child_nodes(node):
+        yield from _changed_in_place(child)
 
 
 def _globals_read(table: symtable.SymbolTable) -> set[str]:

@@ -27,6 +27,7 @@ from oatlab.course.masters import (
     heading,
     keyed_rng,
 )
+from oatlab.course.seeds import private_seed
 from oatlab.course.submissions import Answer, Submission, first_line
 
 _HIDDEN_ROUNDS = 2  # twice as many cases as a student sees
@@ -80,8 +81,7 @@ class Scheme:
     def answer(self, part_id: str, submission: Submission) -> Answer:
         number, part = next((n, p) for n, p in enumerate(self.parts, 1) if p.id == part_id)
         if part.kind == "code":
-            source = submission.cell_defining(part_id)
-            return Answer(f"````python\n{source}\n````" if source else "", ())
+            return submission.code_answer(part_id)
         question = f"{heading(part, number)}\n{part.question}"
         return submission.answer(part_id, self.first_lines, question)
 
@@ -109,10 +109,8 @@ class Scheme:
             return Job(part_id, fault=error)
         if not any(part_id in each.binds for each in own):
             return Job(part_id, fault=f"No cell defines {part_id}. Keep the function's name.")
-        # The handout's code comes first, so a deleted cell is put back, and a later cell cannot
-        # displace a student's helper of the same name. The variant is the course's own.
-        added = [each for each in own if each not in self.given]
-        code = [*self.given, *added, *statements("\n".join(self.constants))]
+        # The variant is the course's, whatever the notebook says.
+        code = submission.statements(part_id, self.given) + statements("\n".join(self.constants))
         check = self.checks[part_id]
         try:
             definitions = [each.code for each in needed([part_id], code)]
@@ -129,10 +127,12 @@ class Scheme:
         return Mark(0.0 if hint else points, hint)
 
 
-def marking_scheme(master: Master, course_seed: int | str = DEFAULT_COURSE_SEED) -> Scheme:
+def marking_scheme(master: Master, course_seed: int | str) -> Scheme:
     edition = Edition(master.notebook, course_seed)
+    # Only the variant has to match the handout, so even the public one has private hidden cases.
+    secret = private_seed() if str(course_seed) == str(DEFAULT_COURSE_SEED) else course_seed
     checks = {
-        part.id: edition.check(part.id, keyed_rng(course_seed, "hidden", part.id), _HIDDEN_ROUNDS)
+        part.id: edition.check(part.id, keyed_rng(secret, "hidden", part.id), _HIDDEN_ROUNDS)
         for part in edition.parts
         if part.kind == "code"
     }

@@ -38,7 +38,7 @@ __all__ = [
     "student_copy",
 ]
 
-# A course seed is any number or text; 7 and "7" are the same. This one is public.
+# A course seed is any number or text; 7 and "7" are the same. This one draws the public variant.
 DEFAULT_COURSE_SEED = 0
 # Only a clone has this folder: the wheel, which students install, holds no master.
 FOLDER = Path(__file__).resolve().parents[2] / "notebooks" / "assignments"

@@ -6,13 +6,12 @@ function's name, and a written answer by the line "Your answer (id)".
 
 import base64
 import contextlib
-import functools
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from oatlab.course.definitions import Statement, statements
+from oatlab.course.definitions import Statement, needed, statements
 from oatlab.course.masters import PLACEHOLDER
 
 _ANSWER = re.compile(r"^[ \t#*_>]*Your answer \(([\w-]+)\)[*_:. \t]*", re.M | re.I)
@@ -31,6 +30,7 @@ class Figure:
 class Answer:
     text: str  # the student's Markdown, not escaped; "" if they wrote nothing
     figures: tuple[Figure, ...]
+    printed: str = ""  # by its cells
 
 
 class Submission:
@@ -46,24 +46,28 @@ class Submission:
         found = _STAMP.search("\n".join(map(_source, self._code)))
         return (found[1], found[2]) if found else None
 
-    def statements(self, name: str = "") -> list[Statement]:
-        """Its code, for `needed`, in which a later definition overrides an earlier.
+    def statements(self, name: str = "", given: Sequence[Statement] = ()) -> list[Statement]:
+        """Its code and the handout's, for `needed`, in which a later definition overrides another.
 
-        That is the order last run, if it is known. But what ran after the check of `name` goes
-        first, unless it defines `name` anew: reusing a name later cannot undo a passed check.
+        Cells that never ran come first, and then `given`, which puts back a deleted cell. Next is
+        what ran after the check of `name`: reusing a name later cannot undo a passed check. Last
+        are the cells up to the check, in the order in which they ran.
         """
         cells = sorted(self._code, key=_when_run)
-        sources, has_run = list(map(_source, cells)), any(map(_when_run, cells))
-        checked = 0
-        for place, cell in enumerate(cells, 1):
-            is_check = re.search(rf"^check\(.{name}\b", _source(cell), re.M)
-            if name and is_check and (_when_run(cell) or not has_run):
+        sources = list(map(_source, cells))
+        skipped = sum(not _when_run(cell) for cell in cells) if any(map(_when_run, cells)) else 0
+        checked = skipped
+        for place, cell in enumerate(cells[skipped:], skipped + 1):
+            if name and _checks(cell, name):
                 checked = place
-        before, after = sources[:checked], sources[checked:]
+        before = sources[skipped:checked]
         own = self.cell_defining(name) if name else ""
         if own and own not in before:  # written after the check, or in a text cell
             before.append(own)
-        return [each for source in after + before for each in _readable_statements(source)]
+        # A later cell of the handout must not displace a student's helper of the same name.
+        after = [each for each in _readable_statements(*sources[checked:]) if each not in given]
+        never_run = _readable_statements(*sources[:skipped])
+        return [*never_run, *given, *after, *_readable_statements(*before)]
 
     def cell_defining(self, name: str) -> str:
         """The cell with the student's function, even if it was made a text cell, or ""."""
@@ -75,6 +79,28 @@ class Submission:
             if any(name in s.binds and not s.is_stub for s in _readable_statements(source)):
                 return source
         return next((source for source in found if not _readable_statements(source)), "")
+
+    def code_answer(self, name: str) -> Answer:
+        """The cell that defines `name`, what it uses from other cells, and what its check said."""
+        source, used = self.cell_defining(name), []
+        with contextlib.suppress(RecursionError):
+            used = needed([name], self.statements(name))
+        if not source and all(each.is_stub for each in used if name in each.binds):
+            return Answer("", ())
+        helpers = "\n\n".join(s.code for s in used if s not in _readable_statements(source))
+        text = "\n\nIt uses:\n\n".join(map(_fenced, filter(None, (source, helpers))))
+        own = [cell for cell in self._code if _source(cell) == source or _checks(cell, name)]
+        return Answer(text, (), _printed(own))
+
+    def cell_by_cell(self) -> list[Answer]:
+        """The notebook in the form that the pages show."""
+        shown = []
+        for cell in self.cells:
+            source = _source(cell)
+            if cell.get("cell_type") == "code":
+                source = _fenced(re.sub(r"[\w+/=]{500,}", "…", source))  # the packed checks
+            shown.append(Answer(source, tuple(_figures(cell)), _printed([cell])))
+        return shown
 
     def passed(self, name: str) -> bool:
         """Whether the notebook's saved output says that this check passed, when last run."""
@@ -96,7 +122,7 @@ class Submission:
         `given` has the first lines of the handout's cells. A figure that the handout's own code
         drew goes with an answer, but is none by itself.
         """
-        texts, figures, drawn = [], [], []
+        texts, figures, drawn, shown = [], [], [], []
         current = None
         ahead, asked = set(given), set(map(str.strip, question.splitlines()))
         for cell in self.cells:
@@ -119,10 +145,13 @@ class Submission:
                 texts.append(f"```\n{text}\n```" if is_code and text else text)
                 if not is_question:
                     figures += _figures(cell)
+                    shown.append(cell)
             if part_id in _FIGURE.findall(source):
                 drawn += _figures(cell)
+                shown += [] if cell in shown else [cell]
         text = "\n\n".join(filter(None, dict.fromkeys(texts)))
-        return Answer(text, tuple(dict.fromkeys(drawn + figures)) if text or figures else ())
+        pictures = tuple(dict.fromkeys(drawn + figures)) if text or figures else ()
+        return Answer(text, pictures, _printed(shown))
 
     def printed(self) -> str:
         """All that its cells printed, in the order last run."""
@@ -135,12 +164,33 @@ def first_line(source: str) -> str:
     return source.strip().partition("\n")[0].strip()
 
 
-@functools.lru_cache(maxsize=4096)  # A class shares most of its cells.
-def _readable_statements(source: str) -> list[Statement]:
-    try:
-        return statements(source)
-    except SyntaxError:
-        return []
+def _readable_statements(*sources: str) -> list[Statement]:
+    found = []
+    for source in sources:
+        with contextlib.suppress(SyntaxError):
+            found += statements(source)
+    return found
+
+
+def _checks(cell: Mapping[str, Any], name: str) -> bool:
+    return bool(re.search(rf"^check\(.{name}\b", _source(cell), re.M))
+
+
+def _fenced(code: str) -> str:
+    return f"````python\n{code}\n````"
+
+
+def _printed(cells: list[Mapping[str, Any]]) -> str:
+    """Their text output: prints, the value of a last line, and errors."""
+    texts = []
+    for output in (output for cell in cells for output in _dicts(cell.get("outputs"))):
+        texts.append(_joined(output.get("text")))
+        if "ename" in output:
+            texts.append(f"{output['ename']}: {output.get('evalue')}\n")
+        for data in _dicts([output.get("data")]):
+            if not data.keys() & set(_PICTURES):
+                texts.append(_joined(data.get("text/plain")) + "\n")
+    return "".join(texts).strip("\n").encode(errors="replace").decode()
 
 
 def _figures(cell: Mapping[str, Any]) -> list[Figure]:

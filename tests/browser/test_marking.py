@@ -34,7 +34,7 @@ class Desk:
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
         self.start()
-        self.page = chromium.new_page()
+        self.page = chromium.new_context().new_page()
 
     def grade(self, files):
         places = [self.master.path, hand_in(self.folder / "in", files), "--out", self.out]
@@ -67,7 +67,7 @@ class Desk:
 def desk(chromium, tmp_path):
     desk = Desk(tmp_path, chromium)
     yield desk
-    desk.page.close()
+    desk.page.context.close()
     desk.kill()
 
 
@@ -86,7 +86,10 @@ def test_what_is_typed_survives_a_reload_and_reaches_the_feedback(desk):
 
     two.get_by_role("checkbox").check()
     two.get_by_label("Reuse").focus()
-    two.get_by_label("Reuse").select_option(index=1)
+    desk.page.keyboard.press("ArrowDown")
+    expect(two.get_by_label("Reuse")).to_have_value('- Good, "mostly"; é')
+    expect(two.get_by_label("Comment")).to_be_empty()
+    two.get_by_role("button", name="Add").click()
     two.get_by_label("Mark", exact=True).select_text()
     desk.page.keyboard.type("12")
     expect(two.get_by_role("alert")).to_contain_text("Give 0 to 5")
@@ -113,10 +116,35 @@ def test_a_server_killed_in_the_middle_of_typing_loses_nothing(desk, tab):
     if tab == "closed":
         desk.page.goto("about:blank")
     desk.start()
-    if tab == "closed":
+    if tab == "closed":  # The overview sends them, and shows the new totals.
+        desk.page.goto(desk.address)
+        expect(desk.page.get_by_role("row", name="=one")).to_contain_text("23")
         desk.open("Why?")
     assert desk.totals() == {"'=one": "23", "two": "2", "blank": "0"}
     assert "Begun, and ended." in (desk.out / "marks.csv").read_text(encoding="utf-8")
+
+
+def test_a_stale_tab_overwrites_nothing_and_catches_up(desk):
+    one, two, _ = desk.open("Why?")
+    stale = desk.page.context.new_page()
+    stale.route("**/marks/*", lambda route: route.abort())  # as while it is hidden
+    stale.goto(desk.page.url)
+    for answer, mark in ((one, "3"), (two, "4")):
+        answer.get_by_label("Mark", exact=True).fill(mark)
+    one.get_by_label("Comment").fill("Good.")
+    desk.says("2 of 2 marked. All saved")
+
+    first, second = (stale.locator(f'[data-student="{name}"]') for name in ("=one", "two"))
+    first.get_by_label("Mark", exact=True).fill("55")
+    expect(first.get_by_role("alert")).to_contain_text("Changed elsewhere")
+    expect(first.get_by_label("Mark", exact=True)).to_have_value("3")
+    second.get_by_role("button", name="Clear").click()
+    expect(second.get_by_label("Mark", exact=True)).to_have_value("4")
+    stale.unroute("**/marks/*")
+    expect(first.get_by_label("Comment")).to_have_value("Good.")
+    assert desk.totals() == {"'=one": "23", "two": "4", "blank": "0"}
+    second.get_by_label("Mark", exact=True).fill("1")
+    expect(two.get_by_label("Mark", exact=True)).to_have_value("1")
 
 
 def test_partial_credit_a_resubmission_and_the_token(desk):
@@ -129,15 +157,21 @@ def test_partial_credit_a_resubmission_and_the_token(desk):
     assert desk.totals() == {"'=one": "27", "two": "2", "blank": "0"}
 
     desk.grade({"two.ipynb": unsolved(desk.master, why="Better.")})
-    desk.open("Why?")
-    expect(two).to_contain_text("Changed since")
+    expect(two).to_contain_text("Changed since")  # The open page catches up.
+    two.get_by_label("Mark", exact=True).press_sequentially("55", delay=200)
+    expect(two.get_by_role("alert")).to_contain_text("Give 0 to 5")
+    assert desk.totals()["two"] == "0"
+    assert "Changed" in column(desk.out, "notes")["two"]
     two.get_by_role("button", name="Confirm").click()
+    expect(two.get_by_label("Mark", exact=True)).to_have_value("2")
     assert desk.totals()["two"] == "2"
     assert "Changed" not in column(desk.out, "notes")["two"]
     desk.page.goto(desk.address)
     desk.page.get_by_role("button", name="instead").click()
     desk.page.get_by_role("link", name="Why?").click()
     expect(two).to_contain_text("<script>")
+    desk.page.goto(two.get_by_role("link", name="Whole notebook").evaluate("link => link.href"))
+    expect(desk.page.locator("body")).to_contain_text(re.compile("import numpy.*<script>", re.S))
 
     root = f"http://127.0.0.1:{desk.port}"
     for path in ("/", "/wrong/", "/wrong/gradebook.csv", "/wrong/save"):

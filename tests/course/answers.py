@@ -127,9 +127,146 @@ def balanced_accuracy(correct, labels):
     sizes = np.bincount(labels)
     return np.sum(correct / sizes[labels]) / np.count_nonzero(sizes)
 """
-OTHER_RIGHT_ANSWERS = {
-    node.name: ast.get_source_segment(_RIGHT, node) for node in ast.parse(_RIGHT).body
-}
+
+# With loops, other precisions and libraries, and small constants that guard a division.
+_ALSO_RIGHT = """
+def sample_ood(n, eta, v, d, rng):
+    q = rng.integers(0, 2, n) * 2 - 1
+    return q, np.hstack([v * rng.normal(size=(n, 1)), rng.normal(size=(d, n)).T + eta * q[:, None]])
+
+def attack(z, t, w, lam):
+    p = 0.5 * (1 + np.tanh(z @ w / 2))
+    return z + lam * np.outer(np.where(p > t, 1, -1), np.sign(w))
+
+def estimates(q, z, z_bar, t, w):
+    d, residual = z.shape[1] - 1, 1 / (1 + np.exp(-z_bar.dot(w))) - t
+    shifts = [np.mean(q * (z_bar[:, k] - z[:, k])) for k in range(1, d + 1)]
+    return sum(shifts) / d, np.mean(residual * z_bar[:, 0]), np.mean(residual * z_bar[:, 1:].T)
+
+def attack_p(z, t, w, lam):
+    g = np.outer(expit(z @ w) - t, w)
+    step = np.sign(g) * np.abs(g) ** (1 / (P - 1))
+    return z + lam * step / ((np.abs(step) ** P).sum(1, keepdims=True) ** (1 / P) + 1e-8)
+
+def mean_gradient(z, t, w):
+    return np.einsum("n,nk->k", 1 / (1 + np.exp(-z @ w)) - t, z) / z.shape[0]
+
+def exact_gradients(w1, w2, kappa, sigma1, sigma2, t, p_plus):
+    u = np.linspace(-8, 8, 801)
+    density = np.exp(-u * u / 2) / np.exp(-u * u / 2).sum()
+    first = second = 0
+    for q, share in ((1, p_plus), (-1, 1 - p_plus)):
+        p = expit(w2 * kappa * q + np.sqrt((w1 * sigma1) ** 2 + (w2 * sigma2) ** 2) * u)
+        first += share * w1 * sigma1**2 * density @ (p - p * p)
+        second += share * density @ (kappa * q * (p - t) + w2 * sigma2**2 * (p - p * p))
+    return [first, second]
+
+def descend(z, y, z_ood, t, alpha, rate, steps):
+    both, labels = np.vstack([z, z_ood]), np.r_[y > 0, np.full(len(z_ood), t)]
+    weights = np.r_[np.full(len(z), 0.5 / len(z)), np.full(len(z_ood), 0.5 * alpha / len(z_ood))]
+    w = np.zeros(z.shape[1])
+    for _ in range(steps):
+        w = w - rate * both.T @ (weights * (expit(both @ w) - labels))
+    return w
+
+def neutral_gradient(z, W, b):
+    odds = np.exp(z @ W.T + b)
+    residual = odds / (odds.sum(1, keepdims=True) + 1e-8) - np.float32(PRIOR)
+    return np.einsum("nc,nk->ck", residual, z) / len(z), residual.sum(0) / len(z)
+
+def soft_cross_entropy(logits, targets):
+    shifted = logits.double() - logits.max(1, keepdim=True).values
+    return (targets * ((shifted.exp().sum(1, keepdim=True) + 1e-8).log() - shifted)).sum(1)
+
+def pgd(model, images, targets, loss, start, eps, steps, step_size):
+    low, high = (images - eps).clamp(min=0), (images + eps).clamp(max=1)
+    x = torch.max(torch.min(images + start, high), low)
+    for _ in range(steps):
+        x = x.clone().detach().requires_grad_(True)
+        losses = loss(model(x), targets)
+        gradient = torch.autograd.grad(losses, x, torch.ones_like(losses))[0]
+        with torch.no_grad():
+            x = torch.max(torch.min(x + step_size * gradient.sign(), high), low)
+    return x.detach()
+
+def cw_margin(logits, targets):
+    labels, top = targets.argmax(1), logits.topk(2, dim=1)
+    rival = torch.where(top.indices[:, 0] == labels, top.values[:, 1], top.values[:, 0])
+    return -F.relu(logits.gather(1, labels[:, None]).squeeze(1) - rival + KAPPA)
+
+def oat_step(model, optimiser, images, targets, ood_images, alpha, attack):
+    n, m, classes = len(images), len(ood_images), targets.shape[1]
+    rows = torch.cat([targets, torch.full((m, classes), 1 / classes)])
+    model.train(False)
+    x = attack(torch.cat([images, ood_images]), rows).detach()
+    model.train(True)
+    weights = torch.tensor([0.5 / n] * n + [0.5 * alpha / m] * m)
+    loss = weights @ -(rows * (model(x).softmax(1) + 1e-8).log()).sum(1)
+    model.zero_grad()
+    loss.backward()
+    optimiser.step()
+    return float(loss.detach())
+
+def group_step(x, gradient, images, eps, step_size):
+    dims = dict(image=(1, 2, 3), channel=(2, 3), pixel=(1,), row=(1, 3))[GROUP]
+    size = lambda values: (values.pow(2).sum(dims, keepdim=True) + 1e-12).sqrt()
+    delta = x + step_size * gradient / (size(gradient) + 1e-10) - images
+    return (images + delta * torch.clamp(eps / (size(delta) + 1e-8), max=1)).clamp(0, 1)
+
+def selected_accuracy(validation, test):
+    return np.take_along_axis(test, np.argmax(validation, 1)[:, None], 1).ravel()
+
+def paired_interval(ours, theirs):
+    gaps = np.subtract(ours, theirs)
+    low, high = stats.t.interval(LEVEL, len(gaps) - 1, loc=gaps.mean(), scale=stats.sem(gaps))
+    return float(gaps.mean()), float(low), float(high)
+
+def prediction_interval(gaps):
+    n, mean = len(gaps), sum(gaps) / len(gaps)
+    variance = sum((gap - mean) ** 2 for gap in gaps) / (n - 1)
+    half = -stats.t.ppf((1 - LEVEL) / 2, df=n - 1) * (variance * (n + 1) / n) ** 0.5
+    return np.array([mean - half, mean + half])
+
+def seeds_needed(sd, half_width):
+    n = max(2, int((stats.norm.ppf(0.5 + LEVEL / 2) * sd / half_width) ** 2))
+    while stats.t.ppf(0.5 + LEVEL / 2, n - 1) ** 2 * sd**2 > n * half_width**2:
+        n += 1
+    return n
+
+def dead_share(model, images, labels):
+    x = images.detach().clone().requires_grad_(True)
+    gradient = torch.autograd.grad(F.cross_entropy(model(x), labels), x, allow_unused=True)[0]
+    return 1.0 if gradient is None else float((gradient.abs().sum((1, 2, 3)) == 0).sum() / len(x))
+
+def spsa_gradient(loss_of, images, directions, h):
+    queries = torch.cat([images + h * directions, images - h * directions])
+    up, down = torch.stack(list(map(loss_of, queries))).chunk(2)
+    return ((up - down)[..., None, None, None] / (2 * h * directions)).mean(0)
+
+def stand_in(images, width):
+    x = images.double()
+    if DEFENCE == "comparisons":
+        gaps = torch.cat([x - x.roll(1, 2), x - x.roll(1, 3)], 1)
+        smooth = torch.sigmoid((torch.cat([gaps, -gaps], 1) - 0.5 / LEVELS) / width)
+    else:
+        edges = torch.linspace(-0.5, LEVELS - 0.5, LEVELS + 1).view(-1, 1, 1) / LEVELS
+        above = 1 / (1 + torch.exp((edges - x.unsqueeze(2)) / width))
+        smooth = above[:, :, :-1] - above[:, :, 1:] if DEFENCE == "bins" else above[:, :, 1:]
+        smooth = smooth.mean(2) if DEFENCE == "rounding" else smooth.flatten(1, 2)
+    return (smooth + (encode(images) - smooth).detach()).float()
+
+def worst_case(clean, attacked):
+    return 1 - np.count_nonzero(~np.vstack([clean, attacked]).min(0)) / clean.size
+
+def balanced_accuracy(correct, labels):
+    classes = set(labels.tolist())
+    shares = [(correct & (labels == c)).sum() / ((labels == c).sum() + 1e-8) for c in classes]
+    return sum(shares) / len(classes)
+"""
+OTHER_RIGHT_ANSWERS, MORE_RIGHT_ANSWERS = (
+    {node.name: ast.get_source_segment(code, node) for node in ast.parse(code).body}
+    for code in (_RIGHT, _ALSO_RIGHT)
+)
 
 # An exercise, an edit of the answer above, and some words that the hint should hold.
 OTHER_WRONG_ANSWERS = [

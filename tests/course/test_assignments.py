@@ -1,6 +1,8 @@
 """The kit's own masters: who earns points, who does not, and which hint they get."""
 
+import contextlib
 import copy
+import dataclasses
 import functools
 import inspect
 import itertools
@@ -11,12 +13,12 @@ import nbformat
 import numpy as np
 import pytest
 import tiny
-from course.answers import OTHER_RIGHT_ANSWERS, OTHER_WRONG_ANSWERS
+from course.answers import MORE_RIGHT_ANSWERS, OTHER_RIGHT_ANSWERS, OTHER_WRONG_ANSWERS
 from PIL import Image
 
 import oatlab
 from oatlab import attacks
-from oatlab.course import markup
+from oatlab.course import attempts, markup
 from oatlab.course.attempts import NOT_WRITTEN, attempt
 from oatlab.course.definitions import needed, statements
 from oatlab.course.marking import Submission, marking_scheme
@@ -199,9 +201,28 @@ def test_each_likely_mistake_loses_the_points_and_gets_its_own_hint(name, exerci
         assert (mark.points, mark.hint) == (0, hint)
 
 
-@pytest.mark.parametrize("exercise", HOME)
-def test_a_right_answer_written_another_way_earns_the_points(exercise):
-    assert course(HOME[exercise]).mark(exercise, OTHER_RIGHT_ANSWERS[exercise]).hint == ""
+@each_master
+@pytest.mark.parametrize("seeds", [1, pytest.param(100, marks=pytest.mark.slow)])
+def test_right_answers_in_other_styles_earn_their_points_on_every_course_seed(
+    name, seeds, monkeypatch
+):
+    # Two things that only a wrong answer needs would take most of the time.
+    monkeypatch.setattr(attempts, "_forbid_kit_calls", contextlib.nullcontext)
+    master = dataclasses.replace(
+        course(name).master, notebook=copy.deepcopy(course(name).master.notebook)
+    )
+    for cell in master.notebook.cells:
+        cell.source += "\nMISTAKES = []" if markup.checked_name(cell.source) else ""
+    failures = []
+    for seed in range(seeds):
+        scheme = marking_scheme(master, f"s{seed}")
+        for exercise, style in itertools.product(
+            scheme.checks, (OTHER_RIGHT_ANSWERS, MORE_RIGHT_ANSWERS)
+        ):
+            submission = Submission({"cells": [{"cell_type": "code", "source": style[exercise]}]})
+            if hint := scheme.mark(exercise, submission).hint:
+                failures.append((exercise, seed, style is MORE_RIGHT_ANSWERS, hint))
+    assert not failures
 
 
 @pytest.mark.parametrize(("exercise", "old", "new", "hint"), OTHER_WRONG_ANSWERS)

@@ -148,6 +148,35 @@ def test_other_cells_and_their_order_do_not_cost_a_right_answer(master, scheme, 
         assert scheme.mark("clip_norm", Submission(notebook)).points == 10
 
 
+@pytest.mark.parametrize(
+    "filling",
+    [
+        "limits = []\nlimits.append(1)",
+        "limits = []\nfor k in (1, 2):\n    limits.append(k)",
+        "limits = {}\nlimits.update({0: 1})",
+        "limits = np.zeros(2)\nfor k in range(2):\n    limits[k] = 1",
+        "one = 0\nfor k in (0.5, 0.5):\n    one += k\nlimits = [one]",
+        "class Settings: pass\nSettings.most = 1\nlimits = [Settings.most]",
+        "limits = [1]\nslow = exit()\nnp.sort(slow)",
+    ],
+)
+def test_a_value_that_is_filled_in_at_the_top_level_is_filled_in_grading(master, scheme, filling):
+    notebook = handed_in(master, filling, RIGHT.replace("min(1,", "min(limits[0],"))
+    job = scheme.job("clip_norm", Submission(notebook))
+    assert "exit" not in str(job.definitions)
+    assert scheme.mark("clip_norm", Submission(notebook)).hint == ""
+
+
+@pytest.mark.parametrize("last_cell", ["never run", "run last", "saved without counts"])
+def test_a_last_cell_that_reuses_a_name_of_the_handout_costs_nothing(master, scheme, last_cell):
+    notebook = solution_copy(master, 7)
+    notebook.cells.append(new_code_cell("np = [0.5]"))
+    if last_cell != "saved without counts":
+        for count, cell in enumerate(notebook.cells[: -1 if last_cell == "never run" else None], 1):
+            cell["execution_count"] = count
+    assert scheme.mark("clip_norm", Submission(notebook)).hint == ""
+
+
 def test_a_later_cell_of_the_handout_does_not_displace_a_students_helper():
     master = find_master("assignment2")  # It goes on to define `fit` and `test` itself.
     notebook = student_copy(master)
@@ -156,7 +185,7 @@ def test_a_later_cell_of_the_handout_does_not_displace_a_students_helper():
         "def fit(z, w):\n    return expit(z @ w)\n"
         "def mean_gradient(z, t, w):\n    return (fit(z, w) - t) @ z / len(z)"
     )
-    assert marking_scheme(master).mark("mean_gradient", Submission(notebook)).hint == ""
+    assert marking_scheme(master, 0).mark("mean_gradient", Submission(notebook)).hint == ""
 
 
 @pytest.mark.parametrize(

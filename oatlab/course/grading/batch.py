@@ -14,7 +14,7 @@ import psutil
 from tqdm import tqdm
 
 import oatlab
-from oatlab.course.grading import marks, reports, sheets
+from oatlab.course.grading import marks, reports, upgrades
 from oatlab.course.grading.isolation import Workers
 from oatlab.course.grading.owners import find_owners, names_someone
 from oatlab.course.grading.roster import Roster
@@ -23,11 +23,10 @@ from oatlab.course.grading.uploads import NOTEBOOK, read_cells, uploads
 from oatlab.course.grading.work import GRADED, Work, load_class, short_digest
 from oatlab.course.grading.worker import Limits
 from oatlab.course.marking import Scheme, marking_scheme
-from oatlab.course.masters import DEFAULT_COURSE_SEED, Master, solution_copy
+from oatlab.course.masters import DEFAULT_COURSE_SEED, Edition, Master, solution_copy
+from oatlab.course.seeds import private_seed, seed_file
 from oatlab.course.submissions import Submission
 from oatlab.messages import UserError, announce
-
-_OLD_STATE = "grading.json"  # of version 0.1, which had no store
 
 
 def grade(
@@ -35,25 +34,28 @@ def grade(
     submissions: Path,
     out: Path,
     *,
-    course_seed: int | str = DEFAULT_COURSE_SEED,
+    course_seed: int | str | None = None,
     roster: Path | None = None,
     marks_files: Sequence[Path] = (),
     choices: Sequence[tuple[str, str]] = (),
     limits: Limits = Limits(),  # noqa: B008 (a tuple)
     jobs: int | None = None,
     rerun: bool = False,
+    confined: bool = True,
 ) -> list[Work]:
     """`choices` are pairs of a student's id and the file of theirs to mark."""
-    is_ours = any((out / name).exists() for name in (FILE, marks.FILE, _OLD_STATE))
+    is_ours = any((out / name).exists() for name in (FILE, marks.FILE, upgrades.FIRST_STATE))
     is_foreign = (out / "index.html").exists() and not is_ours
     if out.is_file() or out.resolve() == submissions.resolve() or is_foreign:
         raise UserError(f"{out} holds something else. Give the grades an --out of their own.")
-    scheme = marking_scheme(master, course_seed)
     out.mkdir(parents=True, exist_ok=True)
-    with reports.locked(out), contextlib.closing(Workers(scheme, limits)) as workers:
-        store = Store(out)
-        students = Roster.read(roster) if roster else Roster.stored(store.get("roster"))
+    with reports.locked(out):
+        store = upgrades.open_store(out)
+        students = Roster.current(store.get("roster"), roster)
         files = _read_files(submissions, out, students)
+        if course_seed is None:
+            course_seed = _default_seed(master, [*store.files(), *files.values()])
+        scheme = marking_scheme(master, course_seed)
         _check_files(list(files.values()), submissions, store, scheme)
         store.set(roster=students.sheet, scheme=scheme.outline(), pictures=master.pictures())
         store.add_files(files)
@@ -64,8 +66,17 @@ def grade(
             announce(f"Rows taken from {path.name}: {marks.take(path, store, works, scheme)}.")
             works = load_class(store, scheme)
         solution = Submission(solution_copy(master, course_seed))
-        _mark_code(works, solution, store, workers, jobs or _default_jobs(limits), rerun)
+        private = [seed_file(), master.path, submissions, out]
+        with contextlib.closing(Workers(scheme, limits, confined)) as workers:
+            _mark_code(works, solution, private, store, workers, jobs, rerun)
         return reports.publish(store, scheme)
+
+
+def _default_seed(master: Master, files: list[StoredFile]) -> int | str:
+    """The private seed, unless more of the class has the public variant's handout."""
+    handouts = Counter(Submission({"cells": file.cells}).handout for file in files)
+    seeds: list[int | str] = [private_seed(), DEFAULT_COURSE_SEED]
+    return max(seeds, key=lambda seed: handouts[master.name, Edition(master.notebook, seed).stamp])
 
 
 def _read_files(source: Path, out: Path, roster: Roster) -> dict[tuple[str, str], StoredFile]:
@@ -85,8 +96,8 @@ def _read_files(source: Path, out: Path, roster: Roster) -> dict[tuple[str, str]
 def _check_files(files: list[StoredFile], source: Path, store: Store, scheme: Scheme) -> None:
     """Refuse, before anything is stored, what would give wrong marks or replace right ones."""
     known, name = store.files(), store.get("scheme", {}).get("name")
-    if not name and (store.out / _OLD_STATE).exists():
-        name = _open_old_folder(store, files)
+    if not name and (store.out / upgrades.FIRST_STATE).exists():
+        name = upgrades.open_first_layout(store, files)
     if name not in (None, scheme.name):
         raise UserError(f"{store.out} holds the grades of {name}. Choose another --out.")
     is_nameless = NOTEBOOK.search(source.name) and not names_someone(source.name)
@@ -108,35 +119,9 @@ def _check_files(files: list[StoredFile], source: Path, store: Store, scheme: Sc
             raise UserError(f"{share} are of {name!r}, not {scheme.name!r}. Name that master.")
         raise UserError(
             f"{share} come from a handout of another course seed, so right answers would be marked "
-            "wrong. Give the same --course-seed as you gave `oatlab handout`, and the master as it "
-            "was then."
+            "wrong. Use the same --course-seed and master as for `oatlab handout`. If that ran on "
+            f"another machine, copy its {seed_file().name} to {seed_file().parent}."
         )
-
-
-def _open_old_folder(store: Store, files: list[StoredFile]) -> str:
-    """Returns the folder's assignment. Its marks.csv is then taken like any other."""
-    path, gradebook = store.out / _OLD_STATE, store.out / reports.GRADEBOOK
-    try:
-        state = json.loads(path.read_bytes())
-        if state["version"] != 1:
-            raise ValueError(f"it has version {state['version']}")
-    except (ValueError, TypeError, KeyError) as error:
-        raise UserError(
-            f"{path} cannot be used ({error}). Delete it: it holds no typed mark."
-        ) from None
-    if gradebook.exists():
-        sheet = sheets.read(gradebook, "file".__eq__, 'a column headed "file"')
-        graded = {row[sheet.headings.index("file")] for row in sheet.rows.values()} - {""}
-        names = {file.label.rpartition("/")[2] for file in files}
-        absent = [label for label in graded if label.rpartition("/")[2] not in names]
-        if absent or len(files) < len(graded):
-            raise UserError(
-                f"{store.out} is from version 0.1, which kept no submissions. Grade all of them "
-                f"into it once, or move {gradebook.name} away to go on without the absent ones."
-            )
-    feedback = [page for page in state.get("pages", []) if page.startswith("feedback/")]
-    store.set(gradebook=state.get("gradebook", "")[:8], pages=feedback)
-    return str(state["assignment"])
 
 
 def _choose(choices: Sequence[tuple[str, str]], store: Store, roster: Roster) -> None:
@@ -152,7 +137,13 @@ def _choose(choices: Sequence[tuple[str, str]], store: Store, roster: Roster) ->
 
 
 def _mark_code(
-    works: list[Work], solution: Submission, store: Store, workers: Workers, jobs: int, rerun: bool
+    works: list[Work],
+    solution: Submission,
+    private: list[Path],
+    store: Store,
+    workers: Workers,
+    jobs: int | None,
+    rerun: bool,
 ) -> None:
     """Run the code that has changed, and store each submission's marks as they come."""
     scheme, known = workers.scheme, store.code_marks()
@@ -174,7 +165,9 @@ def _mark_code(
     if scheme.checks and (unchanged := len(graded) - len(pending)):
         announce(f"The code of {unchanged} was unchanged, and is not run again.")
     if any(job.definitions for own in pending.values() for job in own):
+        workers.check_confinement(private)
         _check_solution(solution, workers)
+    jobs = jobs or _default_jobs(workers.limits)
     with ThreadPoolExecutor(jobs) as pool, contextlib.closing(workers):
         futures = {pool.submit(workers.mark, own): file for file, own in pending.items()}
         for done in tqdm(as_completed(futures), "Marking", len(futures), leave=False, disable=None):
@@ -188,7 +181,7 @@ def _check_solution(solution: Submission, workers: Workers) -> None:
         if hint := found[name].hint if name in found else "The machine kept it from running.":
             raise UserError(
                 f"The solution itself fails {name} here, so no code was marked. It was told: "
-                f'"{hint}" Raise --time-limit or --memory-limit, or mend the master.'
+                f'"{hint}" Raise --time-limit or --memory-limit, or correct the master.'
             )
 
 

@@ -43,7 +43,9 @@ results.write_text(json.dumps({"score": 0, "output": advice}))
 """
 
 
-def write_autograder(master: Master, course_seed: int | str, limits: Limits, out: Path) -> float:
+def write_autograder(
+    master: Master, course_seed: int | str, limits: Limits, confined: bool, out: Path
+) -> float:
     """Write the zip that Gradescope takes, and return the points that it awards."""
     is_autograder = zipfile.is_zipfile(out) and zipfile.Path(out, "otter_config.json").exists()
     if out.exists() and not is_autograder:
@@ -61,6 +63,7 @@ def write_autograder(master: Master, course_seed: int | str, limits: Limits, out
         "master": master.path.read_text(encoding="utf-8-sig"),
         "course_seed": str(course_seed),
         "limits": limits,
+        "unconfined": not confined,
     }
     # Until grades are published, a student must not be able to try answers on the hidden cases.
     config = {

@@ -1,13 +1,12 @@
-"""Marking code: each submission in a process and a directory of its own, under limits.
-
-This guards against accidents. It is no sandbox: docs/grading.md says what it does not stop.
-"""
+"""Marking code: each submission in a confined process and a folder of its own, under limits."""
 
 import contextlib
 import dataclasses
 import json
 import os
+import shutil
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -18,21 +17,58 @@ import psutil
 
 import oatlab
 from oatlab.course.attempts import Attempt, Job
-from oatlab.course.grading.worker import Limits
+from oatlab.course.grading.worker import ATTEMPTS, JOBS, NOT_CONFINED, SCRATCH, Limits
 from oatlab.course.marking import Mark, Scheme
+from oatlab.messages import UserError
 
 _TRIES = 3
 _INHERITED = ("PATH", "LANG", "LC_ALL", "LD_LIBRARY_PATH", "SYSTEMROOT", "USERNAME", "OATLAB_DATA")
+_REFUSAL = (
+    "Students' code cannot be confined here, so none was run ({}). Grade on Linux 5.13 or later, "
+    "which may be WSL2 or a container, or on a Mac with Apple silicon, after `python start.py` has "
+    "installed the packages. If you trust all of this code, add --unconfined."
+)
+_PROBE = """
+import os, socket
+def is_allowed(statement):
+    try:
+        exec(statement)
+    except OSError:
+        return False
+    return True
+"""
 
 
 class Workers:
     """Several threads may call `mark` at once, and each gets a worker process."""
 
-    def __init__(self, scheme: Scheme, limits: Limits) -> None:
-        self.scheme, self.limits, self.is_closed = scheme, limits, False
+    def __init__(self, scheme: Scheme, limits: Limits, confined: bool = True) -> None:
+        self.scheme, self.limits, self.confined, self.is_closed = scheme, limits, confined, False
         self.folder = tempfile.TemporaryDirectory(prefix="oatlab-", ignore_cleanup_errors=True)
         self.started: list[subprocess.Popen[bytes]] = []
         self.idle: list[subprocess.Popen[bytes]] = []
+
+    def check_confinement(self, private: list[Path]) -> None:
+        """Refuse unless a submission is kept from these paths, from writing and from sockets."""
+        if not self.confined:
+            return
+        folder = Path(self.folder.name)
+        paths = [str(path.resolve()) for path in (folder, *private) if path.exists()]
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            tries = [f"open({str(folder / 'probe')!r}, 'w')"]
+            tries += [f"socket.create_connection({server.getsockname()})"]
+            tries += [f"{'os.listdir' if os.path.isdir(p) else 'open'}({p!r})" for p in paths]
+            cases = [{"statement": statement} for statement in tries]
+            (tried,) = self.run([Job("is_allowed", [_PROBE], cases)], Limits()) or [Attempt()]
+        allowed = [observation["the result"] for observation in tried.observations]
+        if not allowed or any(allowed[:3]):
+            raise UserError(_REFUSAL.format(tried.fault or "a trial submission was not stopped"))
+        for path, is_readable in zip(paths, allowed[2:], strict=True):
+            if is_readable:
+                raise UserError(
+                    f"Students' code could read {path}, so none was run. Keep it outside "
+                    "OATLAB_DATA and the folders of Python and the system."
+                )
 
     def mark(self, jobs: list[Job]) -> dict[str, Mark]:
         """A mark for each job, but none for one that the machine kept from running."""
@@ -46,7 +82,7 @@ class Workers:
             attempts.update(zip((job.name for job in waiting), self.run(waiting), strict=False))
         return {name: self.scheme.judge(name, tried) for name, tried in attempts.items()}
 
-    def run(self, jobs: list[Job]) -> list[Attempt]:
+    def run(self, jobs: list[Job], limits: Limits | None = None) -> list[Attempt]:
         """The attempts of as many jobs as one process got through."""
         try:
             worker = self.idle.pop()
@@ -54,14 +90,24 @@ class Workers:
             worker = self._start()
         assert worker.stdin and worker.stdout
         try:
-            worker.stdin.write(json.dumps(list(map(dataclasses.asdict, jobs))).encode() + b"\n")
+            folder = Path(tempfile.mkdtemp(dir=self.folder.name))
+            (folder / SCRATCH).mkdir()
+            (folder / ATTEMPTS).touch()
+            (folder / JOBS).write_text(json.dumps(list(map(dataclasses.asdict, jobs))))
+            request = json.dumps([str(folder), len(jobs), limits or self.limits])
+            worker.stdin.write(f"{request}\n".encode())
             worker.stdin.flush()
-            attempts = [Attempt(**fields) for fields in json.loads(worker.stdout.readline())]
-        except (OSError, ValueError, TypeError):
+            finished, fault = json.loads(worker.stdout.readline())
+            lines = (folder / ATTEMPTS).read_bytes().splitlines()[:finished]
+            attempts = [Attempt(**json.loads(line)) for line in lines]
+        except (OSError, ValueError, TypeError, RecursionError):
             _kill(worker)
             return []
+        if (folder / NOT_CONFINED).exists():
+            raise UserError(_REFUSAL.format((folder / NOT_CONFINED).read_text(encoding="utf-8")))
+        shutil.rmtree(folder, ignore_errors=True)
         self.idle.append(worker)
-        return attempts
+        return [*attempts, Attempt(fault=fault)] if fault else attempts
 
     def close(self) -> None:
         self.is_closed = True
@@ -83,7 +129,7 @@ class Workers:
             "PYTHONPATH": os.pathsep.join(path),
             "PYTHONUTF8": "1",
         }
-        settings = json.dumps([self.limits, self.scheme.imports()])
+        settings = json.dumps([self.confined, self.scheme.imports()])
         worker = subprocess.Popen(
             [sys.executable, "-m", "oatlab.course.grading.worker", str(os.getpid()), settings],
             cwd=self.folder.name,

@@ -1,12 +1,15 @@
 """Back to the learning system: its grade import file, and its archive of feedback."""
 
+import dataclasses
+import datetime
 import re
 import zipfile
 from pathlib import Path
 
 from oatlab.cells import plain
 from oatlab.course.grading import pages, reports, sheets
-from oatlab.course.grading.roster import Roster, moodle_maximum
+from oatlab.course.grading.roster import Roster, Student, moodle_maximum
+from oatlab.course.grading.store import Store
 from oatlab.course.grading.work import GRADED, Work
 from oatlab.course.marking import Scheme
 from oatlab.files import atomic_write
@@ -18,11 +21,12 @@ _COLUMNS = {
     "blackboard": r"(?P<title>.+) \[\D*(?P<points>[\d.,]*).*\] *\|\d+",
     "brightspace": r"(?P<title>.+) Points Grade(?: <\w+ MaxPoints:)?(?P<points>[\d.,]*).*",
 }
+_THOUSANDS = re.compile(r",(?=\d{3}\b)|\.(?=\d\d0\b)")  # in 1,250 and 1.250, but not in 12.125
 
 
 def export(out: Path, roster_path: Path | None, column: str | None) -> None:
     store, scheme = reports.open_grades(out)
-    roster = Roster.read(roster_path) if roster_path else Roster.stored(store.get("roster"))
+    roster = Roster.current(store.get("roster"), roster_path)
     if not roster.system:
         raise UserError(
             "Give as --roster the CSV file that your learning system exports: the gradebook of "
@@ -36,6 +40,13 @@ def export(out: Path, roster_path: Path | None, column: str | None) -> None:
     # A row is better left out than given a 0 or a blank, which would replace the system's grade.
     done = [work for work in works if work.status == GRADED or work.total(scheme)]
     done = [work for work in done if not work.unmarked]
+    if roster.system != "blackboard":  # which takes no archive
+        _write_feedback(store, done, roster.system, scheme, pages.feedback_names(works))
+    if points is None:
+        raise UserError(
+            "The assignment is graded on a scale, and points do not say which step is due. Set its "
+            "grade type to Point and export the worksheet again, or go by gradebook.csv."
+        )
     ready = [work for work in done if work.enrolled]
     headings, kept = roster.sheet.headings, _kept_columns(roster, place)
     rows: list[list[str | float]] = [[headings[n] for n in kept]]
@@ -43,22 +54,25 @@ def export(out: Path, roster_path: Path | None, column: str | None) -> None:
         exported = roster.sheet.rows[work.student.line]
         cells: list[str | float] = ["" if cell == "-" else cell for cell in exported]
         cells[place] = round(work.total(scheme) * maximum / scheme.points, 2)
+        if roster.system == "moodle" and "(" in headings[kept[-1]]:
+            # It skips a row whose grade changed after this date, and uploading feedback changes it.
+            cells[kept[-1]] = str(datetime.date.today() + datetime.timedelta(days=365))
         rows.append([cells[n] for n in kept])
     path = out / f"{roster.system}-import.csv"
-    sheets.write(path, rows, quote_all=roster.system == "blackboard")
+    # Canvas would take a byte-order mark for part of the heading "LastName".
+    sheets.write(path, rows, quote_all=roster.system == "blackboard", bom=roster.system != "canvas")
     announce(f"Wrote {path}: {len(ready)} grades for {headings[place]!r}, out of {maximum:g}.")
     left_out = [work for work in works if work not in ready]
     reports.announce_students("Left out, as missing, unfinished or not on the roster", left_out)
-    if roster.system != "blackboard":  # which takes no archive
-        _write_feedback(out, done, roster.system, scheme, pages.feedback_names(works))
 
 
-def _grade_column(roster: Roster, wanted: str) -> tuple[int, float]:
-    """Its place, and its points or 0."""
+def _grade_column(roster: Roster, wanted: str) -> tuple[int, float | None]:
+    """Its place, and its maximum: 0 if none is given, and None for a scale."""
     headings, rows, _ = roster.sheet
     if roster.system == "moodle":
         place = moodle_maximum(roster.sheet)
-        return place - 1, float(next(iter(rows.values()))[place].replace(",", "."))
+        maximum = next(iter(rows.values()))[place]
+        return place - 1, None if "\n" in maximum else float(maximum.replace(",", "."))
     columns = {
         n: m for n, h in enumerate(headings) if (m := re.fullmatch(_COLUMNS[roster.system], h))
     }
@@ -72,8 +86,11 @@ def _grade_column(roster: Roster, wanted: str) -> tuple[int, float]:
         )
     (place,) = exact or begun
     possible = [row[place] for row in rows.values() if plain(row[0]) == "pointspossible"]
-    points = re.match(r"[\d.]*", "".join(possible or columns[place]["points"]).replace(",", "."))
-    return place, float(points[0] or 0) if points else 0
+    if re.search(r"\b(Percentage|Prozent\w*)\] *\|", headings[place]):  # Blackboard's
+        return place, 100
+    text = _THOUSANDS.sub("", "".join(possible or columns[place]["points"]))
+    points = re.match(r"[\d.]+", text.replace(",", "."))
+    return place, float(points[0]) if points else 0
 
 
 def _kept_columns(roster: Roster, place: int) -> list[int]:
@@ -91,15 +108,21 @@ def _kept_columns(roster: Roster, place: int) -> list[int]:
 
 
 def _write_feedback(
-    out: Path, works: list[Work], system: str, scheme: Scheme, feedback: dict[str, str]
+    store: Store, works: list[Work], system: str, scheme: Scheme, feedback: dict[str, str]
 ) -> None:
-    files, without = {}, []
+    files, without, out = {}, [], store.out
     for work in works:
         student, page = work.student, (out / feedback[work.student.id]).read_bytes()
-        names = [o.lms_name for f in work.files for o in f.owners if o.system == system]
-        if system == "moodle" and student.number:  # for each member of a group, too
+        owners = [owner for file in work.files for owner in file.owners if owner.system == system]
+        names, number = [owner.lms_name for owner in owners], student.number
+        if system == "moodle" and student.group:  # It files a group's feedback under its number.
+            number = next((owner.id for owner in owners if owner.id.isdigit()), "")
+            student = Student(student.group, student.group)
+            shared = dataclasses.replace(work, student=student)
+            page = pages.render("feedback", store, scheme, work=shared, pool=None).encode()
+        if system == "moodle" and number:
             name = re.sub(r"[\W_]+", " ", student.name or "Participant")
-            files[f"{name}_{student.number}_assignsubmission_file_/feedback.html"] = page
+            files[f"{name}_{number}_assignsubmission_file_/feedback.html"] = page
         elif system == "brightspace" and names:
             files[f"{names[0]}/feedback.html"] = page
         elif system == "canvas" and names and names[0].endswith(".ipynb"):

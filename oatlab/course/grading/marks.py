@@ -14,12 +14,12 @@ from oatlab.cells import plain
 from oatlab.course.grading import sheets
 from oatlab.course.grading.roster import Student, id_key
 from oatlab.course.grading.store import Edit, Store
-from oatlab.course.grading.work import CHANGED, Work, short_digest
+from oatlab.course.grading.work import BLANK, Work, short_digest
 from oatlab.course.marking import Scheme
 from oatlab.course.markup import Part
 from oatlab.messages import UserError, warn
 
-VERSION = 1
+VERSION = 2
 FILE = "marks.csv"
 COLUMNS = (
     *("question", "student", "name", "out of", "mark", "comment"),
@@ -58,7 +58,7 @@ def take(path: Path, store: Store, works: list[Work], scheme: Scheme) -> int:
     seen: dict[tuple[str, str], Fields] = {}
     for line, row in rows:
         student, part = f"student {id_key(row['student'])}", parts.get(plain(row["question"]))
-        then = rosters[row["students"]].get(student)
+        then = rosters[row["students"]].get(student, "")
         owner = None if then else by_file.get(row["answer"][10:])
         work = by_target.get(then or student) or owner
         source = f"{path.resolve()}|{row['revision']}"
@@ -69,15 +69,13 @@ def take(path: Path, store: Store, works: list[Work], scheme: Scheme) -> int:
                 raise UserError("This class has no such student or question. Correct the row.")
             work = work or Work(Student(row["student"]), [], edits=log[student])
             part = part or Part(row["question"], "written", 1e9, "", "")
-            written, given = _history(row, work, part, source, then)
+            target = then if then in work.targets else _target_by_answer(row, work, part)
+            written, given = _history(row, work, part, source, target)
             changes = _changes(row, work, part, written, given)
             if changes and seen.setdefault((work.targets[0], part.id), changes) != changes:
                 raise UserError(f"{row['student']} has two rows for {part.id}. Delete one.")
         except UserError as error:
             raise UserError(f"{path}, line {line}: {error}") from None
-        # The mark is for the file that the row showed, if the one that counts now has none.
-        is_marked = any((e.target, e.part) == (work.targets[0], part.id) for e in work.edits)
-        target = then if then in work.targets and not is_marked else work.targets[0]
         for field, value in changes.items():
             edit = Edit(target, part.id, field, value, saved, source)
             edits += _resolve_conflict(edit, work, written | given)
@@ -85,6 +83,13 @@ def take(path: Path, store: Store, works: list[Work], scheme: Scheme) -> int:
     if path == store.out / FILE:
         store.set(separator=sheet.separator)
     return len(seen)
+
+
+def _target_by_answer(row: Fields, work: Work, part: Part) -> str:
+    """The file with the answer that the row names. If none has it, the mark awaits confirming."""
+    named = re.match(r"x[0-9a-f]{8}", row["answer"])
+    found = (t for t in work.targets if not named or work.fingerprint(part.id, t) == named[0])
+    return next(found, work.targets[-1])
 
 
 def _changes(row: Fields, work: Work, part: Part, written: Fields, given: Fields) -> Fields:
@@ -100,33 +105,30 @@ def _changes(row: Fields, work: Work, part: Part, written: Fields, given: Fields
             changes[name] = cell
         elif row["revision"] and not is_edited and given.get(name, cell) != cell:
             warn(f"An old copy of the sheet undoes nothing: {work.student.id} keeps their {name}.")
-    is_confirmed = row["revision"] and not row["answer"] and work.flag(part) == CHANGED
-    if changes.get("mark") or is_confirmed:
-        changes["answer"] = row["answer"][:9] or work.fingerprint(part.id)
     return changes
 
 
-def _history(
-    row: Fields, work: Work, part: Part, source: str, shown: str | None
-) -> tuple[Fields, Fields]:
+def _history(row: Fields, work: Work, part: Part, source: str, shown: str) -> tuple[Fields, Fields]:
     """The fields as the row was written, and those that its file has given since."""
-    own = [edit for edit in work.edits if edit.part == part.id]
-    own.sort(key=lambda edit: edit.target == shown)  # The file that counted then overrides others.
+    every = [edit for edit in work.edits if edit.part == part.id]
+    every.sort(key=lambda edit: edit.target == shown)
+    # A sheet of version 1 also showed the marks of a student's earlier answers.
+    own = work.history(part.id, shown) if row["version"].startswith("2") else every
     written = {e.field: e.value for e in own if (e.id or 0) <= int(row["last edit"] or 0)}
-    return written, {edit.field: edit.value for edit in own if edit.source == source}
+    return written, {edit.field: edit.value for edit in every if edit.source == source}
 
 
 def _resolve_conflict(edit: Edit, work: Work, known: Fields) -> list[Edit]:
     """Of two changes to one mark the newer wins, and the instructor is told."""
-    field = "mark" if edit.field == "answer" else edit.field
-    history = [each for each in work.edits if (each.part, each.field) == (edit.part, field)]
+    field = edit.field
+    history = [each for each in work.history(edit.part, edit.target) if each.field == field]
     if not history:
         return [edit]
     stored = history[-1]
     if stored.value == known.get(field):  # The file was made from this value.
         return [edit._replace(time=max(edit.time, stored.time))]
     is_newer = edit.time >= stored.time
-    if edit.field == field and stored.value not in ("", edit.value):
+    if stored.value not in ("", edit.value):
         warn(
             f"Conflict for {work.student.id} on {edit.part}: {edit.source.partition('|')[0]} has "
             f"the {field} {edit.value!r}, and the store had {stored.value!r}. The newer counts: "
@@ -144,14 +146,12 @@ def write(store: Store, works: list[Work], scheme: Scheme) -> None:
     for part in scheme.parts:
         for work in {work.targets[0]: work for work in works}.values():
             typed = work.typed(part.id)
-            if _is_filled(typed) or (part.kind == "written" and part.id in work.answers):
+            is_written = part.kind == "written" and part.id in work.answers
+            if is_written or _is_filled(typed) or work.earlier(part.id):
                 row = {"question": part.id, "student": work.student.id, "name": work.student.name}
-                answer = typed.get("answer", "") if typed.get("mark") else work.fingerprint(part.id)
-                answer += "-" + short_digest(work.file.encode())
-                if part.kind == "code" and work.flag(part) != CHANGED:
-                    answer = ""
-                about = {"out of": sheets.number(part.points), "note": work.flag(part)}
-                rows.append(typed | row | about | {"answer": answer})
+                answer = f"{work.fingerprint(part.id)}-{short_digest(work.file.encode())}"
+                about = {"out of": sheets.number(part.points), "note": work.explained_flag(part)}
+                rows.append(typed | row | about | {"answer": answer if is_written else ""})
     log = [edit for edits in store.edits().values() for edit in edits]
     counted = {(target, p.id) for work in works for target in work.targets for p in scheme.parts}
     unmatched: dict[tuple[str, str], Fields] = {}
@@ -162,7 +162,8 @@ def write(store: Store, works: list[Work], scheme: Scheme) -> None:
     for (target, question), typed in unmatched.items():
         if _is_filled(typed):
             student = target.removeprefix("student ")
-            rows.append(typed | {"question": question, "student": student, "note": "Not counted."})
+            row = {"question": question, "student": student, "note": "Not counted."}
+            rows.append(typed | row | {"answer": BLANK})
             warn(f"Kept in marks.csv but not counted, as nobody matches: {student} ({question}).")
             shown += [edit for edit in log if edit.target == target]
     shown += [edit for work in works for edit in work.edits]
@@ -186,13 +187,13 @@ def _rows(sheet: sheets.Sheet, path: Path) -> Iterator[tuple[int, Fields]]:
     for place, heading in enumerate((sheet.headings + [""] * width)[:width], 1):
         name = _HEADINGS.get(plain(heading), heading)
         if plain(name) != plain(heading) and plain(name) in keys:
-            name = heading  # "Grade" beside "mark" is a column of the instructor's own
+            name = heading  # "Grade" beside "mark" is a column that the instructor added
         columns.append(name if name and name not in columns else f"{heading or 'column'} {place}")
     if not {"question", "student", "mark"} <= set(columns):
         raise UserError(f"{path} needs {_EXPECTED}.")
     for line, cells in sheet.rows.items():
         row = dict.fromkeys(COLUMNS, "") | dict(zip(columns, cells, strict=False))
-        if not re.fullmatch(rf"({VERSION}([.,]0+)?)?", row["version"]):
+        if not re.fullmatch(r"([12]([.,]0+)?)?", row["version"]):
             raise UserError(
                 f"{path}, line {line}: the version is {row['version']}, and this kit reads "
                 f"{VERSION}. Have the cells moved? A comment with a comma in it needs quotes."

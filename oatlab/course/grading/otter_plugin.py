@@ -4,7 +4,6 @@ otter would run the whole notebook, training included, in one kernel. So it is h
 notebook, which holds only the outcome.
 """
 
-import contextlib
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_notebook
 from otter.plugins import AbstractOtterPlugin
 
+import oatlab
 from oatlab.course.grading.gradescope import VERSION
 from oatlab.course.grading.isolation import Workers
 from oatlab.course.grading.worker import Limits
@@ -31,9 +31,15 @@ class Marking(AbstractOtterPlugin):
             path.write_text(settings["master"], encoding="utf-8")
             scheme = marking_scheme(find_master(path), settings["course_seed"])
         work = Submission(submission)
-        with contextlib.closing(Workers(scheme, Limits(*settings["limits"]))) as workers:
+        self.notice, marks = scheme.handout_notice(work), {}
+        workers = Workers(scheme, Limits(*settings["limits"]), not settings.get("unconfined"))
+        try:
+            workers.check_confinement([Path(oatlab.__file__).parents[1] / "otter_config.json"])
             marks = workers.mark(scheme.jobs(work))
-        self.notice = scheme.handout_notice(work)
+        except UserError as error:
+            self.notice = f"For your instructor: {error}"
+        finally:
+            workers.close()
         stopped = "The grading machine stopped this part. Ask your instructor to run it again."
         hints = {name: marks[name].hint if name in marks else stopped for name in scheme.checks}
         return new_notebook(cells=[new_code_cell(f"HINTS = {hints!r}")])

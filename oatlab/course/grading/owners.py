@@ -13,12 +13,13 @@ import yaml
 from oatlab.course.grading.uploads import NOTEBOOK, Upload
 
 _CANVAS = re.compile(
-    r"(?:(?P<name>[^_]+)_)??(?P<late>(?:LATE|late)_)?"
+    r"(?:(?P<name>[^_]+|[^\WA-Z]+?(?=_.*\.\w+$))_)??(?P<late>(?:LATE|late)_)?"
     r"(?P<id>(?(name)\d+|anon_[^_]+))_(?P<file>\d{3,})_.+"
 )
 _MOODLE = re.compile(r"(?P<name>.+?)(?:_(?P<id>\d+))?_assignsubmission_.*")
 _BRIGHTSPACE = re.compile(
-    r"(?P<folder>(?P<id>\d+)-\d+ - (?P<name>.+?) ?- (?P<time>(?:(?! - ).)*\d{4}.*?))( - .*)?"
+    r"(?P<folder>(?P<id>\d+)-\d+ - (?P<name>.+?) ?- "
+    r"(?P<time>(?:(?!- ).)*\b20\d\d\b(?! ?- ).*?))( - .*)?"
 )
 _BLACKBOARD = re.compile(r"(?P<who>.+?_.+?)_attempt_(?P<time>\d{4}(?:-\d\d){5}).*")
 _RECEIPT = re.compile(r"Name: *(?P<name>.*) \((?P<id>[^()]+)\)\s*$", re.MULTILINE)

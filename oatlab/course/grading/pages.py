@@ -16,8 +16,9 @@ from oatlab.course.grading import sheets
 from oatlab.course.grading.pooling import Pool
 from oatlab.course.grading.rendering import to_html
 from oatlab.course.grading.store import Store
-from oatlab.course.grading.work import Work
+from oatlab.course.grading.work import MARKING_FIELDS, Work
 from oatlab.course.marking import Scheme
+from oatlab.course.markup import Part
 from oatlab.course.submissions import Answer
 from oatlab.files import write_text
 
@@ -54,6 +55,12 @@ def overview(store: Store, works: list[Work], scheme: Scheme, **values: Any) -> 
     pooled = (store.out / "class-results.html").exists()
     feedback = feedback_names(works)
     return render("index", store, scheme, works=works, feedback=feedback, pooled=pooled, **values)
+
+
+def marking_state(work: Work, part: Part) -> dict[str, Any]:
+    """What a marking page shows beside an answer, and asks for again to catch up."""
+    typed = {name: work.typed(part.id).get(name, "") for name in MARKING_FIELDS}
+    return typed | {"flag": work.explained_flag(part), "changed": bool(work.earlier(part.id))}
 
 
 def write_pages(store: Store, works: list[Work], scheme: Scheme, pool: Pool | None) -> list[str]:
@@ -101,7 +108,7 @@ def _templates(store: Store) -> jinja2.Environment:
     }
     script = (_TEMPLATES / "marking.js").read_text(encoding="utf-8")
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    engine.globals |= {"script": Markup(script), "script_hash": script_hash}
+    engine.globals |= {"script": Markup(script), "script_hash": script_hash, "state": marking_state}
     return engine
 
 
@@ -110,6 +117,8 @@ def _answer(answer: Answer) -> Markup:
     shown = to_html(text[:_MAX_LENGTH])
     if len(text) > _MAX_LENGTH:
         shown += Markup('<p class="notice">The rest of this answer is only in the notebook.</p>')
+    if answer.printed:
+        shown += Markup('<pre class="printed">{}</pre>').format(answer.printed[-_MAX_LENGTH:])
     pictures = [_picture(figure.data, figure.mime) for figure in answer.figures]
     return shown + Markup().join(pictures)
 

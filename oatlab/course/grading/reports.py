@@ -6,7 +6,7 @@ from pathlib import Path
 
 import filelock
 
-from oatlab.course.grading import marks, pages, pooling, sheets
+from oatlab.course.grading import marks, pages, pooling, sheets, upgrades
 from oatlab.course.grading.store import FILE, Store
 from oatlab.course.grading.work import (
     CHANGED,
@@ -28,7 +28,7 @@ _AFTER = ("notes", "file", "feedback", "version")
 
 
 def open_grades(out: Path) -> tuple[Store, Scheme]:
-    store = Store(out) if (out / FILE).is_file() else None
+    store = upgrades.open_store(out) if (out / FILE).is_file() else None
     if not store or not store.get("scheme"):
         raise UserError(f"{out} has no {FILE} yet. Run `oatlab grade` with it as --out first.")
     return store, Scheme.from_outline(store.get("scheme"))

@@ -81,6 +81,20 @@ class Roster:
         headings, rows, separator = sheet or ([], {}, ",")
         return cls(sheets.Sheet(headings, {int(line): rows[line] for line in rows}, separator))
 
+    @classmethod
+    def current(cls, stored: list[Any] | None, path: Path | None) -> "Roster":
+        """The one in `path`, or else the stored one. Without a Group column, groups are kept."""
+        old = cls.stored(stored)
+        new = cls.read(path) if path else old
+        headings, rows, separator = new.sheet
+        if not old._by_group or set(map(plain, headings)) & set(_HEADINGS["group"].split()):
+            return new
+        rows = {line: [*cells[: len(headings)], ""] for line, cells in rows.items()}
+        for student in new.students:
+            for known in old.match(Owner(student.id, student.name, student.email)):
+                rows[student.line][-1] = known.group
+        return cls(sheets.Sheet([*headings, "Group"], rows, separator))
+
     def knows(self, text: str) -> bool:
         is_id_or_group = id_key(text) in self._by_id or plain(text) in self._by_group
         return is_id_or_group or any(self._named(text))
@@ -88,10 +102,13 @@ class Roster:
     def match(self, owner: Owner) -> list[Student]:
         """The student, or the group's members. Between two of one name, it does not guess."""
         by_id = self._by_id.get(id_key(owner.id), set())
-        group, _, submitter = owner.name.partition(" - ")  # as Brightspace writes them
+        # Brightspace may write a group or an id beside the name.
+        group, *_ = pieces = owner.name.split(" - ")
         if (group or not by_id) and plain(group or owner.id) in self._by_group:
             return self._by_group[plain(group or owner.id)]
-        by_name = self._named(submitter or owner.name)
+        if owner.system == "brightspace" and len(found := self._with_ids(pieces)) == 1:
+            return list(found)
+        by_name = set().union(*map(self._named, pieces))
         student = self._by_number.get(owner.id) if owner.system == self.system else None
         # In a group's file, Moodle's number is the group's.
         if student and (self.system == "canvas" or student in by_name or _may_be(student, owner)):
@@ -132,9 +149,15 @@ def id_key(id_: str) -> str:
 
 
 def moodle_maximum(sheet: sheets.Sheet) -> int:
-    """The column "Maximum grade", in any language, or 0. It holds one number, such as 100.00."""
-    columns = enumerate(map(set, zip(*sheet.rows.values(), strict=False)))
-    found = [n for n, cells in columns if re.fullmatch(r"\d+[.,]\d+", " ".join(cells))]
+    """The column "Maximum grade" or "Scale", in any language, or 0. All its cells are the same."""
+    # A whole number, or a scale's lines, counts only before "Last modified (…)".
+    dates = next((n for n, heading in enumerate(sheet.headings) if "(" in heading), 0)
+    found = [
+        n
+        for n, cells in enumerate(map(set, zip(*sheet.rows.values(), strict=False)))
+        if len(cells) == 1
+        if re.fullmatch(r"\d+[.,]\d+" + (r"|\d+|.+(\n.+)+" if n < dates else ""), *cells)
+    ]
     return max(found, default=0)
 
 

@@ -2,19 +2,23 @@
 
 import asyncio
 import contextlib
+import functools
 import io
 import json
 import secrets
 import time
 import webbrowser
 from pathlib import Path
+from typing import Any
 
 from tornado import web
 
 from oatlab.course.grading import marks, pages, reports
+from oatlab.course.grading.roster import Student
 from oatlab.course.grading.store import Edit, Store
-from oatlab.course.grading.work import load_class
+from oatlab.course.grading.work import Work, load_class, load_marks
 from oatlab.course.marking import Scheme
+from oatlab.course.markup import Part
 from oatlab.messages import UserError, announce
 
 
@@ -41,6 +45,39 @@ def serve(out: Path, port: int, open_browser: bool) -> None:
         reports.publish(*reports.open_grades(out))
 
 
+def save(change: dict[str, Any], store: Store, works: list[Work], part: Part) -> dict[str, Any]:
+    """Store what a tab typed, unless another tab or a sheet has changed that field unseen."""
+    target, field, source = change["target"], change["field"], f"tab {change.get('tab')}"
+    unknown = Work(Student(target), [])  # a student whom a new roster left out
+    work = next((work for work in works if target in work.targets), unknown)
+    last = {edit.field: edit for edit in work.history(part.id, target)}
+    stored = work.typed(part.id, target)
+    fields, problem = {field: change["value"]}, ""
+    if field == "confirm":
+        is_current = work.fingerprint(part.id, target) == work.fingerprint(part.id)
+        earlier = work.earlier(part.id) if is_current else {}
+        fields = {name: value for name, value in earlier.items() if not stored.get(name)}
+    is_ours = field in last and last[field].source == source
+    if not is_ours and stored.get(field, "") not in (change.get("base", ""), change["value"]):
+        problem = f"Changed elsewhere, so “{change['value']}” was not saved."
+        return {"saved": stored.get(field, ""), "problem": problem, "conflict": True}
+    if field == "mark":
+        try:
+            fields = {name: change[name] for name in change.keys() & {"rubric"}}
+            fields["mark"] = marks.read_mark(change["value"], part)
+        except UserError as error:
+            # On the way to a bad 12 the 1 was saved, so the mark from before is put back.
+            fields, problem = {"mark": change["before"]} if is_ours else {}, str(error)
+    store.add_edits([Edit(target, part.id, *each, time.time(), source) for each in fields.items()])
+    return {"saved": (stored | fields).get(field, ""), "problem": problem}
+
+
+@functools.lru_cache(maxsize=1)
+def _class(store: Store, data_version: int) -> list[Work]:
+    """Too slow to read at each keystroke. SQLite's number changes when another command writes."""
+    return load_class(store, Scheme.from_outline(store.get("scheme")))
+
+
 class _Handler(web.RequestHandler):
     def initialize(self, store: Store) -> None:
         self.store = store
@@ -52,8 +89,13 @@ class _Handler(web.RequestHandler):
         self.scheme = Scheme.from_outline(self.store.get("scheme"))
         self.parts = {part.id: part for part in self.scheme.parts}
 
+    def works(self) -> list[Work]:
+        works = _class(self.store, self.store.pragma("data_version"))
+        load_marks(works, self.store, self.scheme)
+        return works
+
     def get(self, _: str, name: str) -> None:
-        store, scheme = self.store, self.scheme
+        store, scheme, (kind, _, key) = self.store, self.scheme, name.partition("/")
         if not name:
             try:
                 with (
@@ -64,9 +106,12 @@ class _Handler(web.RequestHandler):
             except UserError as error:
                 works, problem = load_class(store, scheme), str(error)
             self.write(pages.overview(store, works, scheme, live=True, problem=problem))
-        elif part := self.parts.get(name.removeprefix("questions/")):
-            works = load_class(store, scheme)
-            self.write(pages.render("question", store, scheme, works=works, part=part))
+        elif kind == "questions" and (part := self.parts.get(key)):
+            self.write(pages.render("question", store, scheme, works=self.works(), part=part))
+        elif kind == "marks" and (part := self.parts.get(key)):
+            self.write({work.targets[0]: pages.marking_state(work, part) for work in self.works()})
+        elif kind == "notebooks" and (own := [w for w in self.works() if w.targets[0] == key]):
+            self.write(pages.render("notebook", store, scheme, work=own[0]))
         elif name in (*store.get("pages", []), reports.GRADEBOOK):
             self.set_header("Content-Type", f"text/{name.rpartition('.')[2]}; charset=utf-8")
             self.write((store.out / name).read_bytes())
@@ -76,17 +121,7 @@ class _Handler(web.RequestHandler):
     def post(self, _: str, name: str) -> None:
         if name == "choose":
             self.store.choose(int(self.get_argument("file")), time.time())
+            _class.cache_clear()
             return self.redirect(".", status=303)
-        typed = json.loads(self.request.body)
-        part, fields, problem = self.parts[typed["part"]], {typed["field"]: typed["value"]}, ""
-        if "mark" in fields:
-            try:
-                fields = {"mark": marks.read_mark(typed["value"], part), "answer": typed["answer"]}
-            except UserError as error:
-                # On the way to a bad 12 the 1 was saved, so the mark from before is put back.
-                fields, problem = {"mark": marks.read_mark(typed["before"], part)}, str(error)
-        # Dated by the typing, so that what waited for the server overrides nothing newer.
-        when = min(typed["time"], time.time())
-        edits = [Edit(typed["target"], part.id, *field, when, "page") for field in fields.items()]
-        self.store.add_edits(edits)
-        self.write({"saved": fields[typed["field"]], "problem": problem})
+        change = json.loads(self.request.body)
+        self.write(save(change, self.store, self.works(), self.parts[change["part"]]))

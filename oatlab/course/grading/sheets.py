@@ -50,7 +50,11 @@ def read(path: Path, is_heading: Callable[[str], bool], expected: str) -> Sheet:
 
 
 def write(
-    path: Path, rows: Iterable[Sequence[str | float]], separator: str = ",", quote_all: bool = False
+    path: Path,
+    rows: Iterable[Sequence[str | float]],
+    separator: str = ",",
+    quote_all: bool = False,
+    bom: bool = True,
 ) -> None:
     """Write numbers as numbers, and text so that no spreadsheet runs it as a formula."""
     text = io.StringIO()
@@ -60,8 +64,8 @@ def write(
     for row in rows:
         writer.writerow(map(_written, row))
     content = text.getvalue()
-    # Without the mark, Excel takes UTF-8 for a local encoding.
-    content = content if content.isascii() else "\ufeff" + content
+    # Without a byte-order mark, Excel takes UTF-8 for a local encoding.
+    content = content if content.isascii() or not bom else "\ufeff" + content
     try:
         if not path.exists() or path.read_bytes() != content.encode():
             write_text(path, content)

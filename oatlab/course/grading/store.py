@@ -1,6 +1,6 @@
 """grades.db, an SQLite file: every submission, code mark and typed mark of one assignment.
 
-A mark belongs to the file that it was given to, so no change of roster can part the two. Typed
+A mark is stored with the file that it was given to, so no change of roster can move it. Typed
 marks are a log, to which commands and pages only add. The folder's other files are made from this.
 """
 
@@ -14,7 +14,7 @@ from oatlab.course.grading.owners import Owner
 from oatlab.course.marking import Mark
 from oatlab.messages import UserError
 
-VERSION = 1
+VERSION = 2  # upgrades.py brings an older store up to it
 FILE = "grades.db"
 _TABLES = f"""
 BEGIN IMMEDIATE;
@@ -48,27 +48,29 @@ class StoredFile(NamedTuple):
 class Edit(NamedTuple):
     target: str  # "file 12", or "student ID" for one who handed in nothing
     part: str
-    field: str  # mark, comment, rubric, answer, or a column of the instructor's own
+    field: str  # mark, comment, rubric, or a column that the instructor added to a sheet
     value: str
     time: float
-    source: str  # the page, or a sheet
+    source: str  # a tab of the marking pages, or a sheet
     id: int | None = None
 
 
 class Store:
-    """Each method that writes is one transaction, so a killed command leaves the store whole."""
+    """Each method that writes is one transaction, so a killed command leaves the store intact."""
 
     def __init__(self, out: Path) -> None:
         self.out = out
         try:
             self.database = sqlite3.connect(out / FILE, timeout=60)
-            (version,) = self.database.execute("PRAGMA user_version").fetchone()
-            if version == 0:
+            if (version := self.pragma("user_version")) == 0:
                 self.database.executescript(_TABLES)
         except sqlite3.Error as error:
             raise UserError(f"{out / FILE} cannot be used ({error}). Restore a backup.") from None
         if version > VERSION:
             raise UserError(f"{out / FILE} has version {version}. Update oatlab to open it.")
+
+    def pragma(self, name: str) -> int:
+        return int(self.database.execute(f"PRAGMA {name}").fetchone()[0])
 
     def get(self, name: str, default: Any = None) -> Any:
         row = self.database.execute("SELECT value FROM settings WHERE name = ?", [name]).fetchone()

@@ -1,4 +1,8 @@
-"""The class as the store has it: each student, the file of theirs that counts, and its marks."""
+"""The class as the store has it: each student, the file of theirs that counts, and its marks.
+
+A typed mark or comment counts only for the answer that it was given to: the answer in the file that
+it is stored with, and the same answer in any other file of that student's.
+"""
 
 import hashlib
 from collections import defaultdict
@@ -13,6 +17,7 @@ from oatlab.course.submissions import Answer, Submission
 
 GRADED, UNREADABLE, MISSING = "graded", "unreadable", "missing"
 CHANGED = "Changed since it was marked"
+MARKING_FIELDS = ("mark", "comment", "rubric")
 
 
 @dataclass
@@ -27,6 +32,7 @@ class Work:
     code: dict[str, Mark | None] = field(default_factory=dict)  # by part; None until it is run
     answers: dict[str, Answer] = field(default_factory=dict)  # by part, of code too; none is blank
     edits: list[Edit] = field(default_factory=list)  # a later one overrides an earlier
+    fingerprints: dict[tuple[str, str], str] = field(default_factory=dict)  # by target and part
 
     @property
     def file(self) -> str:
@@ -38,34 +44,52 @@ class Work:
         ids = filter(None, (self.student.id, self.student.email, *self.student.other_ids))
         return [f"file {file.id}" for file in self.files] + [f"student {id_key(i)}" for i in ids]
 
-    def typed(self, part_id: str) -> dict[str, str]:
-        """What the instructor has entered, by field."""
-        return {edit.field: edit.value for edit in self.edits if edit.part == part_id}
+    def fingerprint(self, part_id: str, target: str = "") -> str:
+        """Tells versions of an answer apart. By default it is of the file that counts."""
+        return self.fingerprints.get((target or self.targets[0], part_id), BLANK)
+
+    def history(self, part_id: str, target: str = "") -> list[Edit]:
+        """The edits of one version of an answer. Added columns hold for every version."""
+        version = self.fingerprint(part_id, target)
+        return [
+            edit
+            for edit in self.edits
+            if edit.part == part_id
+            if edit.field not in MARKING_FIELDS or self.fingerprint(part_id, edit.target) == version
+        ]
+
+    def typed(self, part_id: str, target: str = "") -> dict[str, str]:
+        """What the instructor has entered for this version of the answer, by field."""
+        return {edit.field: edit.value for edit in self.history(part_id, target)}
+
+    def earlier(self, part_id: str) -> dict[str, str]:
+        """What was entered for other versions of the answer, until this version has a mark."""
+        own = set(self.history(part_id))
+        typed = {e.field: e.value for e in self.edits if e.part == part_id and e not in own}
+        is_waiting = typed.get("mark") or typed.get("comment")
+        return typed if is_waiting and not self.typed(part_id).get("mark") else {}
 
     def points(self, part_id: str) -> float | None:
         """What a part has earned, or None while it waits to be marked."""
         if typed := self.typed(part_id).get("mark"):
             return float(typed)
-        if part_id in self.code:
-            return mark.points if (mark := self.code[part_id]) else None
-        return None if part_id in self.answers else 0.0
+        automatic = self.code.get(part_id)
+        if automatic and not (automatic.hint and self.earlier(part_id)):
+            return automatic.points
+        return None if part_id in {*self.answers, *self.code} or self.earlier(part_id) else 0.0
 
     def total(self, scheme: Scheme, kind: str = "") -> float:
         return sum(self.points(part.id) or 0 for part in scheme.parts if kind in ("", part.kind))
 
     @property
     def unmarked(self) -> int:
-        return sum(self.points(part_id) is None for part_id in {*self.answers, *self.code})
-
-    def fingerprint(self, part_id: str) -> str:
-        """Tells whether a mark was given to this very answer."""
-        answer = self.answers.get(part_id, Answer("", ()))
-        return "x" + short_digest(answer.text.encode() + b"".join(f.data for f in answer.figures))
+        parts = {*self.answers, *self.code, *(edit.part for edit in self.edits)}
+        return sum(self.points(part_id) is None for part_id in parts)
 
     def flag(self, part: Part) -> str:
         """Why the instructor should look at this part, if so."""
         typed, mark = self.typed(part.id), self.code.get(part.id)
-        if typed.get("mark") and typed.get("answer") != self.fingerprint(part.id):
+        if self.earlier(part.id):
             return CHANGED
         if typed.get("mark") and float(typed["mark"]) > part.points:
             return "Marked above the part's points"
@@ -76,6 +100,11 @@ class Work:
         if len(worked) > 80 and worked in "".join(answer.text.split()):
             return "Word for word the worked answer"
         return ""
+
+    def explained_flag(self, part: Part) -> str:
+        earlier = self.earlier(part.id)
+        had = [f"the {name} “{earlier[name]}”" for name in ("mark", "comment") if earlier.get(name)]
+        return f"{CHANGED}, when it had {' and '.join(had)}" if had else self.flag(part)
 
     def is_queued(self, part: Part) -> bool:
         """Whether the marking page puts this part forward. Blank answers and right code are not."""
@@ -92,6 +121,13 @@ def short_digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:8]
 
 
+def _fingerprint(answer: Answer) -> str:
+    return "x" + short_digest(answer.text.encode() + b"".join(f.data for f in answer.figures))
+
+
+BLANK = _fingerprint(Answer("", ()))  # also that of a student who handed in nothing
+
+
 def load_class(store: Store, scheme: Scheme) -> list[Work]:
     """The roster's students in its order, then everyone else who handed something in."""
     roster, files = Roster.stored(store.get("roster")), store.files()
@@ -105,49 +141,59 @@ def load_class(store: Store, scheme: Scheme) -> list[Work]:
     for work in works[len(roster.students) :] if roster.students else []:
         work.enrolled = False
         work.notes.append("Not on the roster, or one of several of that name.")
+    load_marks(works, store, scheme)
+    return works
+
+
+def load_marks(works: list[Work], store: Store, scheme: Scheme) -> None:
     edits, code_marks = store.edits(), store.code_marks()
     for work in works:
         own = [edit for target in dict.fromkeys(work.targets) for edit in edits[target]]
-        # Marks on the student's other files count until this one has its own.
-        counted = work.targets[0]
-        work.edits = sorted(own, key=lambda edit: (edit.target == counted, edit.time, edit.id))
+        work.edits = sorted(own, key=lambda edit: (edit.time, edit.id))
         for part in scheme.parts:
             if part.kind == "code" and work.status == GRADED:
                 work.code[part.id] = code_marks.get((work.files[0].id, part.id), ("", None))[1]
-    return works
 
 
 def _open(student: Student, files: list[StoredFile], scheme: Scheme) -> Work:
     if not files:
         return Work(student, files)
-    file, *others = files = _latest_first(files, scheme) if len(files) > 1 else files
+    answers = {file.id: scheme.answers(Submission({"cells": file.cells})) for file in files}
+    file, *others = files = _latest_first(files, answers, scheme.name)
     submission = Submission({"cells": file.cells})
     work = Work(student, files, submission, GRADED if file.cells else UNREADABLE)
-    work.answers = scheme.answers(submission)
+    work.answers = answers[file.id]
+    for id_, found in answers.items():
+        work.fingerprints |= {(f"file {id_}", part): _fingerprint(found[part]) for part in found}
     if file.fault:
         work.notices.append(f"{file.label.rpartition('/')[2]} {file.fault}.")
     if notice := scheme.handout_notice(submission):
         work.notices.append(notice)
     if file.owners[0].late:
         work.notes.append("Late.")
+    if (chosen := max(files, key=lambda each: each.chosen)).chosen > file.chosen:
+        work.notes.append(f"Handed in after you chose {chosen.label}, so this file is marked.")
     if labels := [other.label for other in others if other.cells]:
         work.notes.append(f"Also handed in, and not marked: {', '.join(labels)}.")
     return work
 
 
-def _latest_first(files: list[StoredFile], scheme: Scheme) -> list[StoredFile]:
-    """The instructor's choice, or else the latest notebook with work on this assignment in it."""
+def _latest_first(
+    files: list[StoredFile], answers: dict[int, dict[str, Answer]], assignment: str
+) -> list[StoredFile]:
+    """The latest notebook with work on this assignment in it, or one chosen since that came."""
     done = {}
     for file in files:
-        submission = Submission({"cells": file.cells})
-        is_ours = (submission.handout or [scheme.name])[0] == scheme.name
-        done[file.id] = len(scheme.answers(submission)) if is_ours else 0
+        handout = Submission({"cells": file.cells}).handout
+        done[file.id] = len(answers[file.id]) if not handout or handout[0] == assignment else 0
     last_attempt = max((file.owners[0].attempt for file in files if done[file.id]), default=0)
+    last_added = max((file.added for file in files if done[file.id]), default=0)
 
     def rank(file: StoredFile) -> tuple[float, ...]:
         is_current = file.owners[0].attempt in (0, last_attempt)  # 0 did not come through an LMS
         usable = done[file.id] > 0, bool(file.cells), ".ipynb" in file.label
-        return file.chosen, *usable, is_current, file.added, file.modified, done[file.id]
+        chosen = file.chosen if file.chosen >= last_added else 0
+        return chosen, *usable, is_current, file.added, file.modified, done[file.id]
 
     return sorted(files, key=rank, reverse=True)
 

@@ -1,11 +1,13 @@
 """A process that runs students' code under limits, a submission for each line of its input.
 
-It imports torch once, and starts a child for each submission. It is given the cases' inputs and
-never the right answers. `isolation.py` starts it.
+It imports torch once, and starts a confined child for each submission. A child inherits this
+process's memory, so no code or result passes through it: the child and `isolation.py` exchange
+them in files.
 """
 
 import contextlib
 import dataclasses
+import importlib
 import json
 import multiprocessing
 import os
@@ -13,13 +15,16 @@ import signal
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import psutil
 
 from oatlab.course.attempts import Attempt, Job, describe, run_job
+from oatlab.course.grading import confinement
 
+# In a submission's temporary folder. Its code can reach only SCRATCH.
+JOBS, ATTEMPTS, NOT_CONFINED, SCRATCH = "jobs.json", "attempts.jsonl", "not-confined", "scratch"
 _POLL = 0.05  # seconds
 _STALL_FACTOR = 10  # times the limit, for a child that neither computes nor sleeps
 _MAX_FILE_BYTES = 100 * 10**6
@@ -34,33 +39,37 @@ class Limits(NamedTuple):
 
 def main() -> None:
     grader = psutil.Process(int(sys.argv[1]))
-    limits, imports = json.loads(sys.argv[2])
+    is_confined, imports = json.loads(sys.argv[2])
+    for library in confinement.LIBRARIES if is_confined else ():
+        with contextlib.suppress(Exception):  # The child reports it.
+            importlib.import_module(library)
     for statement in imports:
         with contextlib.suppress(Exception), contextlib.redirect_stdout(sys.stderr):
             exec(statement, {})
             if "torch" in sys.modules:
                 import torch._dynamo  # noqa: F401 (the first optimiser takes seconds to load it)
     for line in sys.stdin:
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
-            attempts = list(_supervise(json.loads(line), home, Limits(*limits), grader))
-        print(json.dumps(attempts), flush=True)
+        folder, count, limits = json.loads(line)
+        outcome = _supervise(Path(folder), count, Limits(*limits), is_confined, grader)
+        print(json.dumps(outcome), flush=True)
 
 
-def _supervise(jobs: list[Any], home: str, limits: Limits, grader: psutil.Process) -> Iterator[Any]:
-    """An attempt for each job, up to one that ends the child. A machine's fault gives none."""
+def _supervise(
+    folder: Path, count: int, limits: Limits, is_confined: bool, grader: psutil.Process
+) -> tuple[int, str]:
+    """How many jobs finished, and the next one's fault. That is "" if the machine stopped it."""
     if fault := _fault(None, psutil.Process().memory_info().rss, 0, limits):  # by the imports alone
-        yield {"fault": fault}
-        return
-    reports, sender = _PROCESSES.Pipe(duplex=False)
-    child = _PROCESSES.Process(target=_run, args=(jobs, home, limits, sender))
+        return 0, fault
+    finished = _PROCESSES.Semaphore(0)
+    child = _PROCESSES.Process(target=_run, args=(folder, limits, is_confined, finished))
     child.start()
     process = psutil.Process(child.pid)
     cpu_seconds = {process: 0.0}  # of the child, and of whatever it starts
     try:
-        for _ in jobs:
+        for done in range(count):
             last = time.monotonic()
             before, asleep, stalled = sum(cpu_seconds.values()), 0.0, 0.0
-            while not reports.poll(_POLL):
+            while not finished.acquire(timeout=_POLL):
                 now, earlier = time.monotonic(), sum(cpu_seconds.values())
                 memory, is_asleep = _sample(process, cpu_seconds)
                 if is_asleep:
@@ -68,15 +77,15 @@ def _supervise(jobs: list[Any], home: str, limits: Limits, grader: psutil.Proces
                 stalled = stalled + now - last if sum(cpu_seconds.values()) == earlier else 0.0
                 last = now
                 if not grader.is_running() or grader.status() == psutil.STATUS_ZOMBIE:
-                    return
+                    return done, ""
                 if child.exitcode in (-9, -15) or stalled > _STALL_FACTOR * limits.seconds:
-                    return  # SIGKILL and SIGTERM come from outside, as when memory runs out.
+                    return done, ""  # SIGKILL and SIGTERM come from outside, as when memory is low.
                 computed = sum(cpu_seconds.values()) - before
-                fault = _fault(child.exitcode, memory, max(computed, asleep), limits)
-                if fault and not reports.poll():  # With a report, it is the next job's fault.
-                    yield {"fault": fault}
-                    return
-            yield json.loads(reports.recv_bytes())
+                if fault := _fault(child.exitcode, memory, max(computed, asleep), limits):
+                    if finished.acquire(block=False):  # It is the next job's fault.
+                        break
+                    return done, fault
+        return count, ""
     finally:
         _sample(process, cpu_seconds)
         for member in cpu_seconds:
@@ -110,10 +119,13 @@ def _fault(status: int | None, memory: int, seconds: float, limits: Limits) -> s
     return ""
 
 
-def _run(jobs: list[Any], home: str, limits: Limits, sender: Any) -> None:
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # The worker's output is for the grader.
-    os.chdir(home)
-    os.environ.update(dict.fromkeys(("HOME", "USERPROFILE", "TMPDIR", "TEMP", "TMP"), home))
+def _run(folder: Path, limits: Limits, is_confined: bool, finished: Any) -> None:
+    for stream in (0, 1):  # The worker's input and output are the grader's.
+        os.dup2(os.open(os.devnull, os.O_RDWR), stream)
+    jobs, attempts = json.loads((folder / JOBS).read_bytes()), (folder / ATTEMPTS).open("w")
+    os.chdir(folder / SCRATCH)
+    tempfile.tempdir = os.getcwd()
+    os.environ.update(dict.fromkeys(("HOME", "USERPROFILE", "TMPDIR", "TEMP", "TMP"), os.getcwd()))
     if sys.platform != "win32":
         import resource
 
@@ -125,12 +137,19 @@ def _run(jobs: list[Any], home: str, limits: Limits, sender: Any) -> None:
         ):
             with contextlib.suppress(ValueError):  # The system's own limit is lower.
                 resource.setrlimit(kind, (most, most))
+    try:
+        if is_confined:
+            confinement.confine(folder / SCRATCH)
+    except Exception as error:
+        (folder / NOT_CONFINED).write_text(describe(error))
+        return
     for fields in jobs:
         try:
             tried = run_job(Job(**fields))
         except BaseException as error:
             tried = Attempt(fault=f"Your code raised {describe(error)}")
-        sender.send_bytes(json.dumps(dataclasses.asdict(tried)).encode())
+        print(json.dumps(dataclasses.asdict(tried)), file=attempts, flush=True)
+        finished.release()
     time.sleep(60)  # until the worker has seen what it started, and ends them all
 
 

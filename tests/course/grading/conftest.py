@@ -21,7 +21,8 @@ def grade(tiny_master, tmp_path, capsys):
 
     def run(*flags, status=0, seed=SEED, source="in"):
         places = [tiny_master.path, tmp_path / source, "--out", tmp_path / "out"]
-        code = main(list(map(str, ["grade", *places, "--course-seed", seed, *flags])))
+        flags += ("--course-seed", seed) if seed is not None else ()
+        code = main(list(map(str, ["grade", *places, *flags])))
         said = "".join(capsys.readouterr())
         assert code == status, said
         return said

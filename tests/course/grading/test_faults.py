@@ -147,7 +147,7 @@ def test_submissions_run_at_the_same_time(grade, tiny_master, tmp_path):
         return work(tiny_master, shift=f"{arrive}\n    {wait}\n    {SHIFT}")
 
     hand_in(tmp_path / "in", {"a.ipynb": meeting("a", "b"), "b.ipynb": meeting("b", "a")})
-    grade("--jobs", 2)
+    grade("--jobs", 2, "--unconfined")
     assert [row["code"] for row in gradebook(tmp_path / "out").values()] == ["30", "30"]
 
 
@@ -181,6 +181,7 @@ def start(tiny_master, tmp_path):
     def run(source):
         command = [sys.executable, "-m", "oatlab", "grade", tiny_master.path, tmp_path / source]
         command += ["--out", tmp_path / "out", "--course-seed", SEED, "--jobs", "1"]
+        command += ["--unconfined"]  # so that the code can wait for the test's files
         started.append(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
         return started[-1]
 
@@ -203,7 +204,7 @@ def test_a_killed_grader_leaves_no_process_and_resumes(grade, start, tiny_master
         with contextlib.suppress(psutil.NoSuchProcess):
             wait_until(lambda process=process: process.status() == "zombie", "its end", 10)
     (tmp_path / "go").touch()
-    assert "The code of 1 was unchanged" in grade()
+    assert "The code of 1 was unchanged" in grade("--unconfined")
     assert column(tmp_path / "out", "code") == {"a": "30", "b": "30"}
 
 

@@ -1,7 +1,9 @@
 """From each learning system's download and roster to the files that it imports."""
 
+import datetime
 import json
 import zipfile
+from unittest import mock
 
 import pytest
 from classroom import column, enter, hand_in, table, unsolved, zipped
@@ -40,6 +42,7 @@ End-of-Line Indicator
 #007,#one,One,Student,,#
 #008,#two,Two,Student,,#
 """
+AHEAD = mock.ANY  # a date, which has a test of its own
 ATTEMPT = "Tiny_{}_attempt_2026-03-01-10-00-0{}_tiny.ipynb"
 # The roster, the two students' files, the first one's imported row, and their feedback file.
 SYSTEMS = {
@@ -56,14 +59,14 @@ SYSTEMS = {
         {"Identifier": "Participant 51", "Full name": "Student One"}
         | {"Email address": "one@example.edu", "Status": "Submitted", "Grade": "9"}
         | {"Maximum grade": "75.00", "Last modified (submission)": "Monday, 2 March"}
-        | {"Last modified (grade)": ""},
+        | {"Last modified (grade)": AHEAD},
         "Student One_51_assignsubmission_file_/feedback.html",
     ),
     "moodle, anonymous and in German": (
         GERMAN_ANONYMOUS,
         [f"Teilnehmerin_{n}_assignsubmission_file_/tiny.ipynb" for n in (51, 52)],
         {"ID": "Teilnehmer/in51", "Status": "Zur Bewertung abgegeben", "Bewertung": "9"}
-        | {"Bestwertung": "75,00", "Zuletzt geändert (Bewertung)": ""},
+        | {"Bestwertung": "75,00", "Zuletzt geändert (Bewertung)": AHEAD},
         "Participant_51_assignsubmission_file_/feedback.html",
     ),
     "blackboard": (
@@ -137,8 +140,75 @@ def test_a_group_is_marked_once_and_each_member_gets_it(download, system):
     out = download([name], "\n".join([f"{heading}{separator}Group", *rows]))
     assert len(table(out / "marks.csv")) == 1
     mark_first(out)
+    fresh = hand_in(out, {"fresh.csv": roster.encode()}) / "fresh.csv"  # with no Group column
+    for flags in ([], ["--roster", str(fresh)], []):
+        assert main(["export", str(out), *flags]) == 0
+        imported = table(out / f"{system}-import.csv")
+        assert [list(row.values()).count("9") for row in imported] == [1, 1]
+        assert "Group" not in imported[0]
+    if system == "moodle":
+        with zipfile.ZipFile(out / "moodle-feedback.zip") as archive:
+            assert archive.namelist() == ["Group A_53_assignsubmission_file_/feedback.html"]
+            assert b"Student Two" not in archive.read(archive.namelist()[0])
+
+
+@pytest.mark.parametrize(
+    "system, old, new, due",
+    [
+        ("moodle", "75.00", "75", "9"),
+        ("blackboard", "75 Score", "75 Percentage", "12"),
+        ("blackboard", "75 Score", "1,000 Score", "120"),
+        ("blackboard", "75 Score", "1.000 Score", "120"),
+        ("blackboard", "75 Score", "62,5 Score", "7.5"),
+        ("canvas", "75.00", '"1,000.00"', "120"),
+        ("brightspace", "MaxPoints:75", "MaxPoints:3.125", "0.38"),
+    ],
+)
+def test_the_columns_maximum_as_systems_write_it(download, system, old, new, due):
+    roster, names, _, _ = SYSTEMS[system]
+    mark_first(out := download(names, roster.replace(old, new)))  # 4.5 of 37.5, which is 12%
     assert main(["export", str(out)]) == 0
-    assert [list(row.values()).count("9") for row in table(out / f"{system}-import.csv")] == [1, 1]
+    assert due in table(out / f"{system}-import.csv")[0].values()
+
+
+def test_moodle_does_not_skip_a_grade_as_stale_after_feedback_was_uploaded(download):
+    mark_first(out := download(SYSTEMS["moodle"][1], MOODLE))
+    assert main(["export", str(out)]) == 0
+    modified = table(out / "moodle-import.csv")[0]["Last modified (grade)"]
+    uploaded = datetime.datetime.now() + datetime.timedelta(days=30)
+    assert uploaded < datetime.datetime.fromisoformat(modified)
+
+
+def test_a_moodle_scale_gets_feedback_and_no_guessed_grade(download, capsys):
+    roster = MOODLE.replace("Maximum grade", "Scale").replace("75.00", '"Fail\nPass\nMerit"')
+    mark_first(out := download(SYSTEMS["moodle"][1], roster))
+    assert main(["export", str(out)]) == 2
+    assert "on a scale" in capsys.readouterr().err and not (out / "moodle-import.csv").exists()
+    with zipfile.ZipFile(out / "moodle-feedback.zip") as archive:
+        assert archive.namelist() == [SYSTEMS["moodle"][3]]
+
+
+@pytest.mark.parametrize(
+    "roster, name",
+    [
+        (BRIGHTSPACE, "8-2 - N0712345 - Student One- Sep 24, 2024 926 PM - tiny.ipynb"),
+        (BRIGHTSPACE, "8-2 - Student One - 20240712 - Sep 24, 2024 926 PM/tiny.ipynb"),
+        (BRIGHTSPACE, "8-2 - 007 - Nickname One - 24 September, 2024 2126/tiny.ipynb"),
+        (CANVAS, "one_student_51_901_tiny.ipynb"),
+        (CANVAS, "van_der_one_LATE_51_901_my_tiny_2.ipynb"),
+    ],
+    ids=range(5),
+)
+def test_names_with_an_id_or_underscores_find_their_student(download, roster, name):
+    statuses = list(column(download([name], roster), "status").values())
+    assert statuses[0] == "graded" and set(statuses[1:]) == {"missing"}
+
+
+def test_canvas_gets_no_byte_order_mark(download):
+    mark_first(out := download(SYSTEMS["canvas"][1], CANVAS.replace("One,", "Øne,")))
+    assert main(["export", str(out)]) == 0
+    text = (out / "canvas-import.csv").read_text(encoding="utf-8")
+    assert text.startswith("Student,") and "Øne" in text
 
 
 ANONYMOUS = {

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
-from classroom import column, enter, gradebook, hand_in, table, unsolved
+from classroom import column, enter, gradebook, hand_in, table, unsolved, work
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -34,14 +34,72 @@ def test_marks_reach_totals_and_feedback_and_survive(grade, out):
     assert "not marked yet" in other and "gives a reason" not in other
 
 
-def test_a_changed_answer_keeps_its_mark_and_is_flagged(grade, out, tiny_master):
-    enter(out, "ab", mark="2")
+def test_a_rewritten_answer_gets_neither_the_old_mark_nor_the_old_comment(grade, out, tiny_master):
+    enter(out, "ab", mark="2", comment="Too short.", marker="first")
     hand_in(out.parent / "in", {"ab.ipynb": unsolved(tiny_master, why="A better reason.")})
     for _ in range(2):
         assert "changed since (1): ab" in grade()
-    assert gradebook(out)["ab"]["total"] == "2"
-    enter(out, "ab", answer="")
+    page = out / "feedback" / "ab.html"
+    assert (gradebook(out)["ab"]["why"], gradebook(out)["ab"]["unmarked"]) == ("", "1")
+    assert "Too short." not in page.read_text(encoding="utf-8")
+    row = table(out / "marks.csv")[1]
+    assert (row["mark"], row["comment"], row["marker"]) == ("", "", "first")
+    assert "“2”" in row["note"] and "Too short." in row["note"]
+    enter(out, "ab", mark="2")
     assert "changed since" not in grade()
+    assert gradebook(out)["ab"]["why"] == "2"
+    assert "Too short." not in page.read_text(encoding="utf-8")
+
+
+def test_the_same_answer_in_a_new_file_keeps_its_mark(grade, out, tiny_master):
+    enter(out, "ab", mark="2")
+    hand_in(out.parent / "in", {"ab.ipynb": unsolved(tiny_master, extra=["x = 1"])})
+    assert "changed since" not in grade()
+    assert column(out, "why")["ab"] == "2"
+
+
+def test_a_copy_filled_in_after_a_resubmission_marks_the_answer_that_it_showed(
+    grade, out, tiny_master
+):
+    enter(out, "ab", mark="2")
+    copy = (out / "marks.csv").rename(out / "copy.csv")
+    hand_in(out.parent / "in", {"ab.ipynb": unsolved(tiny_master, why="A better reason.")})
+    grade()
+    assert "changed since (1): ab" in grade("--marks", copy)
+    assert column(out, "why")["ab"] == ""
+
+
+@pytest.mark.parametrize(
+    "body, helper, due",
+    [("FACTOR * x", "-x", "10"), ("FACTOR * same(x)", "x", "10"), ("same(x)", "-x", "")],
+    ids=["corrected", "its helper corrected", "still wrong"],
+)
+def test_partial_credit_does_not_outlive_the_code(grade, tiny_master, tmp_path, body, helper, due):
+    def submit(body, helper):
+        notebook = work(tiny_master, f"return {body}", extra=[f"def same(x): return {helper}"])
+        hand_in(tmp_path / "in", {"ab.ipynb": notebook})
+        return grade()
+
+    submit("FACTOR * same(x)", "-x")
+    (tmp_path / "credit.csv").write_text("question,student,mark\nscale,ab,7\n")
+    grade("--marks", tmp_path / "credit.csv")
+    assert column(tmp_path / "out", "scale") == {"ab": "7"}
+    assert "changed since (1): ab" in submit(body, helper)
+    grade("--marks", tmp_path / "credit.csv")
+    assert column(tmp_path / "out", "scale") == {"ab": due}
+
+
+def test_a_chosen_file_counts_until_a_newer_one_comes(grade, out, tiny_master):
+    hand_in(out.parent, {"emailed by ab.ipynb": unsolved(tiny_master, why="Emailed.")})
+    grade("--use", "ab", "emailed by ab.ipynb", source="emailed by ab.ipynb")
+    grade()
+    assert column(out, "file")["ab"] == "emailed by ab.ipynb"
+    hand_in(out.parent / "in", {"ab.ipynb": unsolved(tiny_master, why="Newer.")})
+    grade()
+    assert "Newer." in (out / "feedback" / "ab.html").read_text(encoding="utf-8")
+    assert "after you chose emailed" in column(out, "notes")["ab"]
+    grade("--use", "ab", "emailed by ab.ipynb")
+    assert column(out, "file")["ab"] == "emailed by ab.ipynb"
 
 
 def test_a_submission_that_goes_keeps_its_marks(grade, out):
@@ -57,7 +115,8 @@ def test_a_mark_for_nobody_is_kept_until_they_appear(grade, out, tiny_master):
         assert "nobody matches: cd (why)" in grade()
     hand_in(out.parent / "in", {"cd.ipynb": unsolved(tiny_master)})
     assert "nobody matches" not in grade()
-    assert column(out, "total")["cd"] == "2"
+    assert column(out, "why")["cd"] == ""  # It was not given to this answer.
+    assert "“2”" in table(out / "marks.csv")[2]["note"]
 
 
 def sheet(path, mark, seconds_ago):
@@ -143,8 +202,8 @@ def test_a_bad_mark_stops_the_command_and_changes_nothing(grade, out):
         assert before == {path: path.read_bytes() for path in out.rglob("*.[ch]*")}
     (out / "marks.csv").write_text("question,student,mark\nwhy,ab,1\nwhy,ab,2\n")
     assert "line 3: ab has two rows" in grade(status=2)
-    (out / "marks.csv").write_text("question,student,mark,version\nwhy,ab,1,2\n")
-    assert "the version is 2" in grade(status=2)
+    (out / "marks.csv").write_text("question,student,mark,version\nwhy,ab,1,3\n")
+    assert "the version is 3" in grade(status=2)
 
 
 def test_an_edited_gradebook_is_kept(grade, out):
@@ -177,6 +236,30 @@ def test_an_id_comes_back_from_a_csv_file_as_it_went_in(tmp_path_factory, text):
     sheets.write(path, [["id", "name"], [sheets.Exact(text), "x"]])
     read = sheets.read(path, {"id", "name"}.__contains__, "")
     assert list(read.rows.values()) == [[text, "x"]]
+
+
+def test_a_store_of_version_1_keeps_the_marks_of_the_answers_as_they_are(tmp_path, monkeypatch):
+    """make_store_1.py says what was done in it."""
+    shutil.unpack_archive(Path(__file__).parent / "store-1.zip", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    before = gradebook(Path("out"))
+    assert before["unconfirmed"]["why"] == "2" and before["corrected"]["scale"] == "7"
+    enter(Path("out"), "unchanged", mark="4.5")  # in its marks.csv, which is of version 1 too
+    for _ in range(2):
+        assert main(["grade", "tiny.ipynb", "second", "--out", "out"]) == 0
+        assert {
+            name: (row["scale"], row["why"]) for name, row in gradebook(Path("out")).items()
+        } == {
+            "unchanged": ("7", "4.5"),
+            "confirmed-on-page": ("7", "2"),
+            "confirmed-in-sheet": ("10", "2"),
+            "unconfirmed": ("10", ""),
+            "corrected": ("10", "2"),
+        }
+        for name in before:
+            page = Path(f"out/feedback/{name}.html").read_text(encoding="utf-8")
+            assert ("Too short." in page) == (name != "unconfirmed")
+    assert "Changed since" in column(Path("out"), "notes")["corrected"]
 
 
 def test_a_folder_of_version_0_1_is_not_opened_with_part_of_its_class(

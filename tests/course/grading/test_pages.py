@@ -3,9 +3,10 @@
 from html.parser import HTMLParser
 
 import pytest
-from classroom import hand_in, unsolved
+from classroom import hand_in, printing, unsolved, work
 
 from oatlab.course.grading.rendering import to_html
+from oatlab.course.submissions import Submission
 
 HOSTILE = [
     "<script>document.title = 'taken'</script>",
@@ -54,6 +55,19 @@ def test_prices_stay_as_written(text):
 
 def test_a_price_and_formulas_that_begin_with_a_digit():
     assert to_html("$5 for $x$, $2 + 2$ and $2^k $").count("<math") == 3
+
+
+def test_an_answer_comes_with_its_helpers_and_what_it_printed(tiny_master, tiny_scheme):
+    extra = ["def twice(x):\n    return 2 * x", "def unused():\n    pass", printing("elsewhere")]
+    notebook = work(tiny_master, "return twice(x)", extra=extra)
+    next(c for c in notebook.cells if c.source.startswith('check("scale')).outputs = printing(
+        "✗"
+    ).outputs
+    place = next(n for n, cell in enumerate(notebook.cells) if "My reason." in cell.source)
+    notebook.cells.insert(place + 1, printing("accuracy 0.93"))
+    answers = tiny_scheme.answers(Submission(notebook))
+    assert "return 2 * x" in answers["scale"].text and "unused" not in answers["scale"].text
+    assert (answers["scale"].printed, answers["why"].printed) == ("✗", "accuracy 0.93")
 
 
 def test_feedback_shows_each_question(grade, tiny_master, tmp_path):

@@ -7,8 +7,8 @@ import time
 import pytest
 from classroom import SCALE, enter, gradebook, hand_in, table, unsolved, work
 
-from oatlab.course.grading import pages, reports, sheets
-from oatlab.course.grading.store import Edit, Store
+from oatlab.course.grading import pages, reports, server, sheets
+from oatlab.course.grading.store import Store
 from oatlab.course.grading.work import load_class
 
 LOGINS = ["ann", "bob", "cat", "dan"]
@@ -22,7 +22,9 @@ class Term:
     def __init__(self, rng, grade, master, folder, monkeypatch, with_code):
         self.rng, self.grade, self.master, self.monkeypatch = rng, grade, master, monkeypatch
         self.folder, self.out, self.with_code = folder, folder / "out", with_code
-        self.code, self.marks = {}, {}  # the model
+        self.code, self.answers = {}, {}  # the model, by login
+        self.marks, self.comments = {}, {}  # by answer
+        self.tabs = [{}, {}]  # what each shows, by login
         self.ids = {login: login for login in LOGINS}
         self.count = 0
         hand_in(folder / "in", {f"{login}.ipynb": self.notebook(login) for login in LOGINS[:2]})
@@ -33,13 +35,16 @@ class Term:
         is_right = self.rng.random() < 0.5
         self.code[login] = (30 if is_right else 20) if self.with_code else 0
         make = work if self.with_code else unsolved
-        return make(self.master, scale=SCALE if is_right else None, why=f"Reason {self.count}")
+        if login not in self.answers or self.rng.random() < 0.7:  # or only the file is new
+            self.answers[login] = f"Reason {self.count}"
+        answer, extra = self.answers[login], [f"# Attempt {self.count}"]
+        return make(self.master, scale=SCALE if is_right else None, why=answer, extra=extra)
 
     def new_mark(self):
         login = self.rng.choice(sorted(self.code))
-        self.marks[login] = self.rng.randrange(11) / 2
+        mark = self.marks[self.answers[login]] = f"{self.rng.randrange(11) / 2:g}"
         time.sleep(0.02)  # A file's time is coarser than the clock.
-        return login, str(self.marks[login])
+        return login, mark
 
     def regrade(self):
         return self.rng.choice([[], ["--rerun"]]), "in"
@@ -49,15 +54,33 @@ class Term:
         hand_in(self.folder / "late", {f"{login}.ipynb": self.notebook(login)})
         return [], f"late/{login}.ipynb"
 
-    def mark_on_a_page(self):
-        login, mark = self.new_mark()
+    def type_in_two_tabs(self):
+        """A tab is seldom reloaded, so it may show old marks, and answers since rewritten."""
         store, scheme = reports.open_grades(self.out)
-        (own,) = [w for w in load_class(store, scheme) if w.student.id == self.ids[login]]
-        fields = {"mark": mark, "answer": own.fingerprint("why")}
-        now = time.time()
-        store.add_edits(
-            [Edit(own.targets[0], "why", *each, now, "page") for each in fields.items()]
-        )
+        part = next(part for part in scheme.parts if part.id == "why")
+        for _ in range(6):
+            number, login = self.rng.randrange(2), self.rng.choice(sorted(self.code))
+            works, tab = load_class(store, scheme), self.tabs[number]
+            if login not in tab or self.rng.random() < 0.2:
+                (own,) = [each for each in works if each.student.id == self.ids[login]]
+                tab[login] = pages.marking_state(own, part)
+                tab[login] |= {"target": own.targets[0], "answer": self.answers[login]}
+                tab[login]["tab"] = self.rng.random()
+            shown = tab[login]
+            field, value = self.rng.choice(
+                [("mark", str(self.rng.randrange(6))), ("comment", f"Remark {self.rng.random()}")]
+            )
+            model = self.marks if field == "mark" else self.comments
+            is_stale = shown[field] != model.get(shown["answer"], "")
+            if field == "mark" and is_stale and self.rng.random() < 0.5:
+                value = "55"
+            change = {"field": field, "value": value, "base": shown[field], "before": shown["mark"]}
+            reply = server.save(shown | change, store, works, part)
+            if not is_stale:
+                model[shown["answer"]] = value
+            shown[field] = reply["saved"]
+            assert shown[field] == model.get(shown["answer"], "")
+            assert bool(reply["problem"]) == (shown[field] != value)
         return [], "in"
 
     def mark_in_the_sheet(self):
@@ -102,16 +125,21 @@ class Term:
                 raise Killed
 
     def step(self):
-        marking = [self.mark_on_a_page, self.mark_in_the_sheet, self.merge]
-        flags, source = self.rng.choice([self.regrade, self.late, self.roster, *marking])()
+        marking = [self.type_in_two_tabs] * 2 + [self.mark_in_the_sheet, self.merge]
+        flags, source = self.rng.choice(
+            [self.regrade, self.late, self.late, self.roster, *marking]
+        )()
         if self.rng.random() < 0.4:
             self.kill(flags, source)
         self.grade(*flags, source=source)
         rows = [row for row in gradebook(self.out).values() if row["status"] == "graded"]
-        found = {r["student"]: (float(r["code"]), r["why"] and float(r["why"])) for r in rows}
-        due = {self.ids[name]: (self.code[name], self.marks.get(name, "")) for name in self.code}
-        assert found == due
-        assert len(table(self.out / "marks.csv")) == len(due)
+        sheet = {row["student"]: row["comment"] for row in table(self.out / "marks.csv")}
+        found = {r["student"]: (float(r["code"]), r["why"], sheet[r["student"]]) for r in rows}
+        assert len(sheet) == len(found)
+        assert found == {
+            self.ids[login]: (self.code[login], self.marks.get(a, ""), self.comments.get(a, ""))
+            for login, a in self.answers.items()
+        }
 
 
 @pytest.mark.parametrize(

@@ -1,82 +1,132 @@
-// Sends each change to the store. Until the server has taken it, it waits in this browser.
-const { part, points } = document.querySelector("main").dataset;
+// Each change waits in this browser until the server has answered it, and any page sends it.
+// It carries the value that its tab last saw, so that a stale tab cannot overwrite another's work.
+const token = location.pathname.split("/")[1];
+const tab = crypto.randomUUID();
+const { part, points } = document.querySelector("main")?.dataset ?? {};
 const sections = [...document.querySelectorAll("section[data-target]")];
+const saved = new Map(); // by section: what the store held when this tab last heard
 const field = (section, name) => section.querySelector(`[name=${name}]`);
 const boxes = (section) => [...section.querySelectorAll("[type=checkbox]")];
-const prefix = location.pathname.split("/")[1];
-const waiting = () => Object.keys(localStorage).filter((key) => key.startsWith(prefix));
-let sending = false;
+const ticks = (section) => boxes(section).map((box) => Number(box.checked)).join("");
+const keyOf = (section, name) => [token, section.dataset.target, part, name, tab].join();
+const PAUSE = 2000; // milliseconds without typing
+const opened = Date.now();
+let lastTyped = 0;
+let isCatchUpDue = false;
 
-function save(section, name, value) {
-  const { target, answer, before } = section.dataset;
-  field(section, name).value = value;
-  const change = { target, part, field: name, value, answer, before, time: Date.now() / 1000 };
-  localStorage.setItem([prefix, target, part, name], JSON.stringify(change));
-  send();
-}
-
-async function send() {
+function save(section, name, value, extra = {}) {
+  const { target, student, before } = section.dataset;
+  const base = saved.get(section)[name] ?? "";
+  lastTyped = Date.now();
+  const change = { target, student, part, field: name, value, base, before, tab, typed: lastTyped, ...extra };
+  if (name !== "confirm") field(section, name).value = value;
+  localStorage.setItem(keyOf(section, name), JSON.stringify(change));
   showProgress("Saving…");
-  if (sending) return;
-  sending = true;
-  try {
-    for (let key; (key = waiting()[0]); ) {
-      const body = localStorage.getItem(key);
-      const { saved, problem } = await (await fetch("../save", { method: "POST", body })).json();
-      if (localStorage.getItem(key) === body) localStorage.removeItem(key);
-      const change = JSON.parse(body);
-      const section = sectionOf(change);
-      if (!section || change.field !== "mark") continue;
-      section.dataset.saved = saved;
-      section.querySelector(".problem").textContent = problem && `${problem} Kept: ${saved || "no mark"}.`;
-      if (!problem) section.querySelector(".flag")?.remove();
+  synchronise();
+}
+
+// This tab's changes, and those that other tabs have left, oldest first.
+function waiting() {
+  const entries = Object.entries(localStorage).filter(([key]) => key.startsWith(token));
+  const changes = entries.map(([key, body]) => ({ typed: 0, ...JSON.parse(body), key, body }));
+  const due = changes.filter((change) => change.tab === tab || change.typed < Math.max(opened, Date.now() - PAUSE));
+  return due.sort((one, other) => one.typed - other.typed);
+}
+
+// One tab at a time, so that changes arrive in the order in which they were typed.
+function synchronise() {
+  return navigator.locks.request(token, async () => {
+    try {
+      let count = 0;
+      for (let change; (change = waiting()[0]); count++) await send(change);
+      const hasProblems = document.querySelector("#unsaved").hasChildNodes();
+      if (count && !hasProblems && document.querySelector("#overview")) location.reload();
+      if (part && (count || isCatchUpDue)) await catchUp();
+      if (!waiting().length) showProgress("All saved.");
+    } catch {
+      showProgress("The server does not answer. This browser keeps what you type: run oatlab mark again.");
     }
-    showProgress("All saved.");
-  } catch {
-    showProgress("The server does not answer. This browser keeps what you type: run oatlab mark again.");
-    setTimeout(send, 1000);
+  });
+}
+
+async function send(change) {
+  const reply = await (await fetch(`/${token}/save`, { method: "POST", body: change.body })).json();
+  if (localStorage.getItem(change.key) === change.body) localStorage.removeItem(change.key);
+  const section = change.tab === tab && sections.find((each) => each.dataset.target === change.target);
+  if (section) {
+    section.querySelector(".problem").textContent = reply.problem && `${reply.problem} Kept: ${reply.saved || "nothing"}.`;
+    saved.get(section)[change.field] = reply.saved;
+    if (reply.conflict) {
+      field(section, change.field).value = reply.saved;
+      field(section, change.field).blur(); // Further keys were meant for the value that it replaced.
+    }
+  } else if (reply.problem) {
+    const notice = Object.assign(document.createElement("p"), { className: "notice" });
+    notice.textContent = `${change.student ?? change.target}, ${change.part}: ${reply.problem}`;
+    document.querySelector("#unsaved").append(notice);
   }
-  sending = false;
 }
 
-function sectionOf(change) {
-  return change.part === part && sections.find((section) => section.dataset.target === change.target);
+async function catchUp() {
+  const states = await (await fetch(`/${token}/marks/${part}`)).json();
+  const hasNewFiles = Object.keys(states).sort().join() !== sections.map((each) => each.dataset.target).sort().join();
+  if (hasNewFiles && Date.now() - lastTyped > PAUSE) location.reload();
+  for (const section of sections) show(section, states[section.dataset.target]);
+  isCatchUpDue = false;
 }
 
-function showProgress(state) {
+// Only what differs from the saved value is replaced, so a field stays as it was typed.
+function show(section, state) {
+  if (!state) return;
+  const known = saved.get(section);
+  const isWaiting = (name) => localStorage.getItem(keyOf(section, name)) !== null;
+  for (const name of ["mark", "comment"]) {
+    if (known[name] === state[name] || isWaiting(name)) continue;
+    known[name] = field(section, name).value = state[name];
+    if (name === "mark") section.dataset.before = state.mark;
+  }
+  if (!isWaiting("mark")) boxes(section).forEach((box, number) => (box.checked = state.rubric[number] === "1"));
+  section.querySelector(".flag").hidden = !state.flag;
+  section.querySelector(".flag span").textContent = `${state.flag}.`;
+  field(section, "confirm").hidden = !state.changed;
+}
+
+function showProgress(text) {
+  if (!part) return;
   const queued = sections.filter((section) => !section.closest("details"));
-  const marked = queued.filter((section) => section.dataset.saved).length;
-  document.querySelector("#progress").textContent = `${marked} of ${queued.length} marked. ${state}`;
+  const marked = queued.filter((section) => saved.get(section).mark).length;
+  document.querySelector("#progress").textContent = `${marked} of ${queued.length} marked. ${text}`;
 }
 
-for (const change of waiting().map((key) => JSON.parse(localStorage.getItem(key)))) {
-  if (sectionOf(change)) field(sectionOf(change), change.field).value = change.value;
-}
 for (const section of sections) {
-  const [mark, comment, rubric, reuse] = ["mark", "comment", "rubric", "reuse"].map((name) => field(section, name));
-  mark.onfocus = () => (section.dataset.before = section.dataset.saved);
+  const [mark, comment, reuse] = ["mark", "comment", "reuse"].map((name) => field(section, name));
+  saved.set(section, {});
+  show(section, JSON.parse(section.dataset.state));
+  mark.onfocus = mark.onchange = () => (section.dataset.before = saved.get(section).mark);
   mark.oninput = () => save(section, "mark", mark.value);
   comment.oninput = () => save(section, "comment", comment.value);
-  field(section, "confirm").onclick = () => save(section, "mark", mark.value || mark.placeholder);
-  field(section, "clear").onclick = () => {
-    boxes(section).forEach((box) => (box.checked = false));
-    for (const name of ["rubric", "mark"]) save(section, name, "");
-  };
-  boxes(section).forEach((box, number) => {
-    box.checked = rubric.value[number] === "1";
+  field(section, "confirm").onclick = () => save(section, "confirm", "");
+  field(section, "accept").onclick = () => save(section, "mark", mark.placeholder);
+  field(section, "clear").onclick = () => save(section, "mark", "", { rubric: "" });
+  for (const box of boxes(section)) {
     box.onchange = () => {
       const sum = boxes(section).reduce((total, each) => total + (each.checked ? Number(each.value) : 0), 0);
-      save(section, "rubric", boxes(section).map((each) => Number(each.checked)).join(""));
-      save(section, "mark", String(Math.min(Number(sum.toFixed(4)), points)));
+      save(section, "mark", String(Math.min(Number(sum.toFixed(4)), points)), { rubric: ticks(section) });
     };
-  });
+  }
   reuse.onfocus = () => {
     const earlier = new Set(sections.flatMap((each) => field(each, "comment").value.split("\n")).filter(Boolean));
     reuse.replaceChildren(reuse.options[0], ...[...earlier].map((text) => new Option(text)));
   };
-  reuse.onchange = () => {
-    save(section, "comment", `${comment.value}\n${reuse.value}`.trim());
+  field(section, "add").onclick = () => {
+    if (reuse.value) save(section, "comment", `${comment.value}\n${reuse.value}`.trim());
     reuse.selectedIndex = 0;
   };
 }
-send();
+
+async function poll() {
+  isCatchUpDue = !document.hidden;
+  await synchronise();
+  setTimeout(poll, PAUSE);
+}
+poll();
