@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import inspect
 import itertools
+import os
 import re
 
 import IPython.display
@@ -202,10 +203,8 @@ def test_each_likely_mistake_loses_the_points_and_gets_its_own_hint(name, exerci
 
 
 @each_master
-@pytest.mark.parametrize("seeds", [1, pytest.param(100, marks=pytest.mark.slow)])
-def test_right_answers_in_other_styles_earn_their_points_on_every_course_seed(
-    name, seeds, monkeypatch
-):
+def test_right_answers_in_other_styles_earn_their_points_on_every_course_seed(name, monkeypatch):
+    """Set OATLAB_TEST_SEEDS=100 after a change to a master's cases. That takes a minute."""
     # Two things that only a wrong answer needs would take most of the time.
     monkeypatch.setattr(attempts, "_forbid_kit_calls", contextlib.nullcontext)
     master = dataclasses.replace(
@@ -214,7 +213,7 @@ def test_right_answers_in_other_styles_earn_their_points_on_every_course_seed(
     for cell in master.notebook.cells:
         cell.source += "\nMISTAKES = []" if markup.checked_name(cell.source) else ""
     failures = []
-    for seed in range(seeds):
+    for seed in range(int(os.environ.get("OATLAB_TEST_SEEDS", 10))):
         scheme = marking_scheme(master, f"s{seed}")
         for exercise, style in itertools.product(
             scheme.checks, (OTHER_RIGHT_ANSWERS, MORE_RIGHT_ANSWERS)

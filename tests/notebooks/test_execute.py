@@ -104,7 +104,7 @@ def test_an_assignments_solution_runs_on_a_second_device(name, tmp_path, stand_i
     layers = execute_on_second_device(notebook, tmp_path, OATLAB_DATA=str(stand_ins))
     printed = "".join(output.get("text", "") for output in outputs(notebook))
     assert re.search(r"\b([1-9]\d*) of \1 checks pass", printed), printed
-    assert layers > 0 or not trains or name == "assignment3", "Its networks stayed on the CPU."
+    assert layers > 0 or not trains, "Its networks stayed on the CPU."
 
 
 @pytest.mark.slow
