@@ -6,6 +6,12 @@ from dataclasses import dataclass
 
 from tabulate import tabulate
 
+_TEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}", "^": r"\^{}", "~": r"\~{}", "[": "{[}", "<": "$<$", ">": "$>$",
+    "|": "$|$", "±": r"$\pm$", "∞": r"$_\infty$", "α": r"$\alpha$", "γ": r"$\gamma$",
+    "ε": r"$\epsilon$", "†": r"\dag{}", "−": "$-$",
+}  # fmt: skip
+
 
 @dataclass(frozen=True, repr=False)
 class Table:
@@ -23,6 +29,14 @@ class Table:
         cells = [[escape(cell) for cell in line] for line in self.lines]
         return tabulate(cells, "firstrow", "pipe", disable_numparse=True)
 
+    def latex(self) -> str:
+        """A table for the booktabs package, with the title as its caption and the note below."""
+        header, *rest = (" & ".join(map(_tex, line)) + r" \\" for line in self.lines)
+        columns = rf"\begin{{tabular}}{{{'l' * len(self.lines[0])}}}"
+        body = [columns, r"\toprule", header, r"\midrule", *rest, r"\bottomrule", r"\end{tabular}"]
+        caption, note = rf"\caption{{{_tex(self.title)}}}", rf"\par\small {_tex(self.note)}"
+        return "\n".join([r"\begin{table}", caption, *body, note, r"\end{table}"])
+
     def _repr_markdown_(self) -> str:
         return (
             f"**{escape(self.title)}**\n\n{self.markdown()}\n\n<small>{escape(self.note)}</small>"
@@ -32,3 +46,7 @@ class Table:
 def escape(text: str) -> str:
     """A user's text, such as a path or an arm's name, stays text in Markdown."""
     return re.sub(r"[\\|<>*_&$]|\](?=\()", r"\\\g<0>", " ".join(text.split()))
+
+
+def _tex(text: str) -> str:
+    return "".join(_TEX.get(character, character) for character in text)

@@ -3,6 +3,7 @@
 import argparse
 import gc
 import json
+import re
 import subprocess
 import sys
 import time
@@ -18,7 +19,7 @@ import torch
 from filelock import Timeout
 
 from oatlab.experiments import records
-from oatlab.experiments.records import MODELS, RECORD_FORMAT, Record, read_record
+from oatlab.experiments.records import MODELS, RECORD_FORMAT
 from oatlab.experiments.runner import Arm, run_arms
 from oatlab.files import write_text
 from studies import bias, design, full_size, ideas, search, sources, tables
@@ -34,14 +35,15 @@ STUDIES: dict[str, Callable[[], Study]] = {
 }
 
 
-def stored(name: str) -> Record:
+def stored(name: str) -> dict[str, Any]:
+    """The arms of a record, as its file has them."""
     file = records.FOLDER / f"{name}.json"
-    return read_record(file) if file.exists() else Record(name, "")
+    return json.loads(file.read_text(encoding="utf-8"))["rows"] if file.exists() else {}
 
 
 def lacking(name: str, study: Study, autoattack: str) -> Iterator[tuple[Arm, int]]:
-    """Seed by seed, so that a study that is cut short has whole comparisons."""
-    rows = stored(name).rows
+    """Seed by seed, so that a study that is cut short has every arm."""
+    rows = stored(name)
     for seed in study.seeds:
         for arm in study.arms:
             runs = [run for run in rows.get(arm.name, {}).get("runs", ()) if run["seed"] == seed]
@@ -49,7 +51,7 @@ def lacking(name: str, study: Study, autoattack: str) -> Iterator[tuple[Arm, int
                 wanted = autoattack != "only"
             else:
                 attacked = any("aa" in figures for figures in runs[0]["values"].values())
-                wanted = autoattack != "never" and "aa" in arm.setup.metrics and not attacked
+                wanted = autoattack != "never" and "aa" in arm.metrics and not attacked
             if wanted:
                 yield arm, seed
 
@@ -57,22 +59,19 @@ def lacking(name: str, study: Study, autoattack: str) -> Iterator[tuple[Arm, int
 def do(name: str, study: Study, arm: Arm, seed: int, autoattack: str, commit: str) -> None:
     """Train and test one run, and write it into its record."""
     if autoattack == "never":
-        metrics = tuple(metric for metric in arm.setup.metrics if metric != "aa")
-        arm = replace(arm, setup=replace(arm.setup, metrics=metrics))
-    row = run_arms([design.on_this_hardware(arm)], [seed], design.folder, name).rows[arm.name]
-    (run,) = row.pop("runs")
-    precision = run.pop("result")["config"]["precision"]
+        arm = replace(arm, metrics=tuple(metric for metric in arm.metrics if metric != "aa"))
+    planned = design.on_this_hardware(arm).with_seed(seed)
+    row = run_arms([planned], design.folder, name).rows[arm.name]
+    (run,) = row["runs"]
     row |= {"tested_on": study.tested_on, "chosen": study.chosen.get(arm.name)}
-    run |= {"commit": commit, "hardware": f"{run['hardware']}, {precision}"}
-    attacks = arm.setup.config.method != "standard"
-    columns = ["step", "clean", "train", "robust"] if attacks else ["step", "clean", "train"]
-    run["curves"] = {column: run["curves"][column] for column in columns}
+    run |= {"commit": commit, "hardware": f"{run['hardware']}, {planned.config.precision}"}
     if study.extras and (extras := study.extras(arm, seed)):
         run["values"]["extras"] = extras
     with design.lock("records"):
-        record = stored(name)
-        record.add(arm.name, row, run)
-        write_text(records.FOLDER / f"{name}.json", as_json(name, study, record.rows))
+        rows = stored(name)
+        others = [each for each in rows.get(arm.name, {}).get("runs", ()) if each["seed"] != seed]
+        rows[arm.name] = {**row, "runs": [*others, run]}
+        write_text(records.FOLDER / f"{name}.json", as_json(name, study, rows))
     for model, its_arm in MODELS.items():
         if (name, arm.name, seed) == ("controls", its_arm, 0):
             torch.save(design.trained(arm, seed)[0].state_dict(), records.FOLDER / f"{model}.pt")
@@ -94,7 +93,7 @@ def as_json(name: str, study: Study, rows: dict[str, Any]) -> str:
     text = json.dumps(content, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
     text = text.replace('{"seed":', '\n  {"seed":')
     for arm in rows:
-        text = text.replace(f'"{arm}":{{"against"', f'\n"{arm}":{{"against"')
+        text = re.sub(rf'"{re.escape(arm)}":{{"(against|label)"', r"\n\g<0>", text)
     return text + "\n"
 
 
@@ -131,7 +130,7 @@ def main() -> None:
     parts = "NAME=PATTERN runs only the ARM:SEED that match, as in 'table1=cifar10/*:0'"
     parser.add_argument("names", nargs="+", metavar="NAME", help=f"{', '.join(STUDIES)}. {parts}")
     parser.add_argument("--autoattack", choices=("too", "never", "only"), default="too")
-    parser.add_argument("--out", type=Path, default="results/studies", help="for the runs")
+    parser.add_argument("--out", type=Path, default="results/study-runs", help="for the runs")
     parser.add_argument("--commit", help="for a copy of the code that is outside git")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--precision", default="fp32")

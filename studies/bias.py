@@ -13,7 +13,7 @@ from oatlab.data import as_ood, biased, cue_groups, fit
 from oatlab.data.bias import cue_scores
 from oatlab.evaluation.batches import predict
 from oatlab.experiments.ranking import SCORE_NAMES, rank
-from oatlab.experiments.runner import Arm, Setup
+from oatlab.experiments.runner import Arm
 from oatlab.objectives import Batch
 from studies.design import Study, finished
 
@@ -49,7 +49,7 @@ PAIRS = (CARS, Pair("ship", "frog"), Pair("ship", "truck", "blueness"))
 def target(pair: Pair, seed: int) -> Dataset:
     whole = load(pair.source, pair.pixels)
     if pair.held_out:
-        whole = Dataset(whole.train[:-4000], whole.train[-4000:], whole.classes)
+        whole = replace(whole, train=whole.train[:-4000], test=whole.train[-4000:])
     sample = biased(
         whole, pair[:2], cue=pair.cue, strength=pair.strength, size=pair.size, seed=seed
     )
@@ -76,9 +76,11 @@ def equalise(images: ImageSet, cue: str) -> ImageSet:
 @functools.cache
 def ood_set(pair: Pair, name: str) -> Dataset:
     if name == "equalised":
-        return Dataset(equalise(ood_set(pair, "cifar100").train, pair.cue))
+        return Dataset(
+            equalise(ood_set(pair, "cifar100").train, pair.cue), name=name, catalogued=True
+        )
     images = as_ood(load(name), target(pair, 0))
-    return Dataset(blur(images) if pair.blurred else images)
+    return Dataset(blur(images) if pair.blurred else images, name=name, catalogued=True)
 
 
 def jittered(cue: str, method: str, model: nn.Module, batch: Batch, attack: Attack) -> Tensor:
@@ -116,21 +118,18 @@ def arm(
     config = CONFIG.replace(**settings)
     metrics = ("clean",) if config.method == "standard" else ("clean", "pgd20", "cw20", "aa")
     test_size = None if config.method == "standard" else 1000
-
-    def inputs(seed: int) -> dict[str, Any]:
-        return {
-            "target": target(pair, seed),
-            "ood": ood_set(pair._replace(strength=1.0), ood) if ood else None,
-            "objective": functools.partial(jittered, pair.cue, config.method) if jitter else None,
-        }
-
+    objective = functools.partial(jittered, pair.cue, config.method) if jitter else None
     return Arm(
         f"{group}/{name}",
-        Setup(config, pair.source, pair.pixels, ood, None, metrics, test_size, aa_size=test_size),
-        against=None if name == "baseline" else f"{group}/baseline",
-        variant=f"{pair}, jitter" if jitter else str(pair),
-        inputs=inputs,
+        config,
+        functools.partial(target, pair),
+        ood and (lambda seed: ood_set(pair._replace(strength=1.0), ood)),
+        parts={"objective": objective},
+        metrics=metrics,
+        test_size=test_size,
+        aa_size=test_size,
         measure=functools.partial(by_group, pair),
+        against=None if name == "baseline" else f"{group}/baseline",
     )
 
 
@@ -150,8 +149,8 @@ def rivals(group: str, pair: Pair, **settings: Any) -> list[Arm]:
     record = finished("biased-tuning", tuning())
 
     def tuned(family: str) -> Config:
-        rows = [row for row in record.rows if row.startswith(f"{pair.name}/{family}/")]
-        return record.config(max(rows, key=lambda row: record.mean(row, "clean")))
+        names = [name for name in record.arms.index if name.startswith(f"{pair.name}/{family}/")]
+        return record.config(max(names, key=lambda name: record.mean(name, "clean")))
 
     def its(name: str, **changes: Any) -> Arm:
         return arm(group, name, pair, **settings, **changes)

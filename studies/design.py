@@ -12,8 +12,9 @@ from filelock import FileLock
 from oatlab import Config, Dataset, ImageSet, UserError, load, recorded
 from oatlab.data import as_target
 from oatlab.experiments.records import Record
-from oatlab.experiments.runner import Arm, Setup, run_folder, start
-from oatlab.training.splits import split, unused
+from oatlab.experiments.runner import Arm, folder_of, start
+from oatlab.training.config import with_defaults
+from oatlab.training.splits import unused
 
 HELD_OUT = 2000
 
@@ -30,11 +31,11 @@ class Study:
     notes: Sequence[str] = ()
     tested_on: str = "test set"
     chosen: Mapping[str, str] = field(default_factory=dict)  # the checkpoint that tuning picked
-    extras: Callable[[Arm, int], dict[str, float]] | None = None  # figures other than accuracies
+    extras: Callable[[Arm, int], dict[str, float]] | None = None  # figures of no one checkpoint
 
 
 class NotReady(Exception):
-    """A study is planned from another's record, which is not yet whole."""
+    """A study is planned from another's record, which is not yet complete."""
 
 
 def finished(name: str, study: Study) -> Record:
@@ -43,17 +44,19 @@ def finished(name: str, study: Study) -> Record:
     except UserError:
         raise NotReady(name) from None
     for arm in study.arms:
-        if len(record.rows.get(arm.name, {}).get("runs", ())) < len(study.seeds):
+        if (record.runs["arm"] == arm.name).sum() < len(study.seeds):
             raise NotReady(name)
     return record
 
 
-def setup(config: Config, target: str, ood: str | None = None, autoattack: bool = False) -> Setup:
+def class_arm(
+    name: str, config: Config, target: Any, ood: Any = None, autoattack: bool = False, **more: Any
+) -> Arm:
     """At 32 px, and tested as the class-size recipes are."""
-    if config.method == "standard":
-        return Setup(config, target, ood=ood)
-    metrics = ("clean", "pgd20", "cw20", "aa") if autoattack else ("clean", "pgd20", "cw20")
-    return Setup(config, target, ood=ood, metrics=metrics, test_size=2000, aa_size=500)
+    if config.method != "standard":
+        metrics = ("clean", "pgd20", "cw20", "aa") if autoattack else ("clean", "pgd20", "cw20")
+        more |= {"metrics": metrics, "test_size": 2000, "aa_size": 500}
+    return Arm(name, config, target, ood, pixels=32, **more)
 
 
 @functools.cache
@@ -61,20 +64,25 @@ def target_named(name: str) -> Dataset:
     return as_target(load(name, 32))
 
 
+def with_held_out(target: Dataset, config: Config) -> Dataset:
+    """The target, with training images that the run does not use in place of its test set."""
+    images = unused(with_defaults(config, catalogued=True), target)[-HELD_OUT:]
+    # A copy, or `as_target` would drop them as being in the training set.
+    return replace(target, test=ImageSet(images.take(slice(None)), images.labels))
+
+
 def on_held_out(title: str, arms: Sequence[Arm], seeds: Sequence[int]) -> Study:
     """A study that chooses something, and so tests on training images that its runs never use."""
 
-    def inputs(arm: Arm, seed: int) -> dict[str, Any]:
-        target = target_named(arm.setup.target)
-        held_out = unused(arm.setup.config_for(target, seed), target)[-HELD_OUT:]
-        return {**arm.inputs(seed), "target": replace(target, test=held_out)}
+    def target(arm: Arm, seed: int) -> Dataset:
+        return with_held_out(target_named(arm.target), arm.config.replace(seed=seed))
 
-    tested = [replace(arm, inputs=functools.partial(inputs, arm)) for arm in arms]
+    tested = [replace(arm, target=functools.partial(target, arm)) for arm in arms]
     return Study(f"{title}, on held-out images", tested, seeds, (), "held-out training images")
 
 
 def on_this_hardware(arm: Arm) -> Arm:
-    return replace(arm, setup=replace(arm.setup, config=arm.setup.config.replace(**hardware)))
+    return replace(arm, config=arm.config.replace(**hardware))
 
 
 @functools.cache
@@ -84,7 +92,7 @@ def lock(name: str) -> FileLock:
 
 def lock_of(arm: Arm, seed: int) -> FileLock:
     """Held by the process that is working on this run."""
-    return lock(run_folder(arm, arm.setup.config.replace(seed=seed)).name)
+    return lock("-".join(folder_of(arm.with_seed(seed), folder).parts[-2:]))
 
 
 def trained(arm: Arm, seed: int) -> tuple[Any, ImageSet | None]:
@@ -92,7 +100,7 @@ def trained(arm: Arm, seed: int) -> tuple[Any, ImageSet | None]:
     with lock_of(arm, seed):
         run = start(on_this_hardware(arm), seed, folder)
         arm.train(run)
-        found = run.model.eval(), split(run.config, run.target)[1]
+        found = run.model.eval(), run.data.validation
         del run
         gc.collect()  # A run holds its folder until it is freed.
     return found

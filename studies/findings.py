@@ -21,7 +21,7 @@ def markdown(lines: list[list[str]]) -> str:
 def against_rivals(name: str, metric: str) -> str:
     record = recorded(name)
     lines = [["Family", "Its tuning chose", "Accuracy", "OAT's lead (95% interval)"]]
-    for row, note in zip(record.rows, record.notes, strict=True):
+    for row, note in zip(record.arms.index, record.notes, strict=True):
         lead = "" if row == "oat" else str(record.difference("oat", metric, "chosen", row))
         level = f"{100 * record.mean(row, metric, 'chosen'):.1f}"
         lines.append([row, note.rpartition("/")[2], level, lead])
@@ -47,7 +47,7 @@ def by_source() -> str:
     record, targets = recorded("scores"), (CHOOSE_ON, REPORT_ON)
     lines = [["Source", *(f"{target}: {it}" for target in targets for it in ("alignment", "gain"))]]
     for rows in zip(*(sources(record, target) for target in targets), strict=True):
-        lines.append([record.rows[rows[0]]["ood"]])
+        lines.append([record.arm(rows[0])["ood"]])
         for row in rows:
             lines[-1] += [
                 f"{record.mean(row, 'alignment', 'extras'):.2f}",
@@ -58,7 +58,7 @@ def by_source() -> str:
 
 def biased_sources() -> str:
     record = recorded("biased-sources")
-    targets = list(recorded("biased-scores").rows)
+    targets = list(recorded("biased-scores").arms.index)
     lines = [["Source", *targets]]
     lines += [[it, *(str(record.difference(f"{t}/{it}")) for t in targets)] for it in SOURCES]
     for score in SCORE_NAMES.values():

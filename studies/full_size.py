@@ -8,15 +8,14 @@ from typing import Any
 from torch import nn
 from torchvision.transforms import v2
 
-from oatlab import Config, Run, evaluate, load
+from oatlab import Config, Dataset, Run, evaluate, load
 from oatlab.data import as_target, data_folder
 from oatlab.experiments import recipe
-from oatlab.experiments.runner import Arm, Setup, start
+from oatlab.experiments.runner import Arm, folder_of
 from oatlab.files import write_text
 from oatlab.models.normalise import normaliser
 from oatlab.models.resnet import Block
 from oatlab.models.small import conv_norm
-from oatlab.training.splits import unused
 from studies import design
 from studies.design import Study, finished
 
@@ -37,8 +36,7 @@ def train_and_read_the_test_set(run: Run) -> None:
 
 
 def best_reading(arm: Arm, seed: int) -> dict[str, float]:
-    folder = start(design.on_this_hardware(arm), seed, design.folder).folder
-    assert folder
+    folder = folder_of(arm.with_seed(seed), design.folder)
     return {"clean": max(json.loads((folder / "readings.json").read_text()).values())}
 
 
@@ -46,10 +44,7 @@ def best_reading(arm: Arm, seed: int) -> dict[str, float]:
 def row() -> Study:
     names = [f"{GROUP}/standard", f"{GROUP}/oat-imgnet990"]
     plan = recipe("table3", "paper", rows=names, validate_every=READING_EVERY)
-    arms = [
-        replace(arm, train=train_and_read_the_test_set, against=names[0] if arm.setup.ood else None)
-        for arm in plan.rows
-    ]
+    arms = [replace(arm, train=train_and_read_the_test_set) for arm in plan.rows]
     return Study(
         "Table 3, ImgNet10 at 160 px, N = 100", arms, range(3), plan.notes, extras=best_reading
     )
@@ -80,16 +75,14 @@ SMALL = Config(
 def small_arm(choice: str, name: str, held_out: bool, ood: str | None, **settings: Any) -> Arm:
     """The row at half its resolution and half its width, which takes a sixteenth of the work."""
 
-    def inputs(seed: int) -> dict[str, Any]:
-        target = as_target(load("imagenette-160", 80))
-        if held_out:
-            target = replace(target, test=unused(SMALL.replace(seed=seed), target))
-        given = {"target": target, "model": half_resnet, **CHOICES[choice]}
-        return given | ({"ood": load(data_folder() / "scenes.tar.gz")} if ood == "scenes" else {})
+    def target(seed: int) -> Dataset:
+        full = as_target(load("imagenette-160", 80))
+        return design.with_held_out(full, SMALL.replace(seed=seed)) if held_out else full
 
-    setup = Setup(SMALL.replace(**settings), "imagenette-160", 80, ood)
-    against = f"{choice}/standard" if ood else None
-    return Arm(f"{choice}/{name}", setup, against=against, variant=choice, inputs=inputs)
+    source = str(data_folder() / "scenes.tar.gz") if ood == "scenes" else ood
+    parts, against = {"model": half_resnet, **CHOICES[choice]}, ood and f"{choice}/standard"
+    config = SMALL.replace(**settings)
+    return Arm(f"{choice}/{name}", config, target, source, parts=parts, against=against)
 
 
 def small_pair(choice: str, held_out: bool) -> list[Arm]:
@@ -115,7 +108,7 @@ def confirmed() -> Study:
     choice, name = best.name.split("/")
     arms = [
         small_arm(choice, "standard", False, None),
-        small_arm(choice, name, False, best.setup.ood, ood_size=best.setup.config.ood_size),
+        small_arm(choice, name, False, best.ood, ood_size=best.config.ood_size),
     ]
     return Study("The best of those choices, on new seeds", arms, range(11, 14))
 

@@ -12,7 +12,7 @@ from oatlab import Config, Run
 from oatlab.attacks import Attack, Loss, cross_entropy, cw_margin
 from oatlab.experiments.runner import Arm
 from oatlab.objectives import Batch
-from studies.design import Study, finished, on_held_out, setup
+from studies.design import Study, class_arm, finished, on_held_out
 
 # Class size, shrunk with its passes over each image kept. Only the last step is judged.
 CONFIG = Config(train_size=400, steps=600, validate_every=600)
@@ -88,28 +88,27 @@ def average_weights(run: Run) -> None:
 
 
 OBJECTIVES = (margin_on_ood, targeted_on_ood, wider_on_ood, margin_on_target)
-# What each idea changes in an Arm.
+# What each idea changes in an Arm. A run's description does not cover `train`, hence the folders.
 IDEAS: dict[str, dict[str, Any]] = {
-    **{
-        it.__name__.replace("_", "-"): {"inputs": lambda seed, it=it: {"objective": it}}
-        for it in OBJECTIVES
-    },
-    "alpha-rising": {"train": functools.partial(move_alpha, 0, 2)},
-    "alpha-falling": {"train": functools.partial(move_alpha, 2, 0)},
-    "averaged": {"train": average_weights},
+    **{it.__name__.replace("_", "-"): {"parts": {"objective": it}} for it in OBJECTIVES},
+    "alpha-rising": {"train": functools.partial(move_alpha, 0, 2), "folder": "alpha-rising"},
+    "alpha-falling": {"train": functools.partial(move_alpha, 2, 0), "folder": "alpha-falling"},
+    "averaged": {"train": average_weights, "folder": "averaged"},
 }
 PLAIN = {"oat": 1.0, "oat-alpha2": 2.0}  # so that plain OAT-A is tuned too
 
 
+def oat(name: str, alpha: float = 1.0, **more: Any) -> Arm:
+    return class_arm(name, CONFIG.replace(alpha=alpha), "cifar10", "cifar100", **more)
+
+
 @functools.cache
 def tried() -> Study:
-    alone, oat = setup(CONFIG, "cifar10"), setup(CONFIG, "cifar10", "cifar100")
-    averaged = Arm("pgd-averaged", alone, against="pgd", variant="averaged", **IDEAS["averaged"])
-    arms = [Arm("pgd", alone), averaged]
+    arms = [class_arm("pgd", CONFIG, "cifar10")]
+    arms.append(class_arm("pgd-averaged", CONFIG, "cifar10", against="pgd", **IDEAS["averaged"]))
     for name, alpha in PLAIN.items():
-        plain = setup(CONFIG.replace(alpha=alpha), "cifar10", "cifar100")
-        arms.append(Arm(name, plain, against="pgd" if name == "oat" else "oat"))
-    arms += [Arm(name, oat, against="oat", variant=name, **idea) for name, idea in IDEAS.items()]
+        arms.append(oat(name, alpha, against="pgd" if name == "oat" else "oat"))
+    arms += [oat(name, against="oat", **idea) for name, idea in IDEAS.items()]
     return on_held_out("Ideas against targeted attacks", arms, range(3))
 
 
@@ -117,9 +116,8 @@ def tried() -> Study:
 def confirmed() -> Study:
     record = finished("ideas", tried())
     plain, idea = max(PLAIN, key=record.mean), max(IDEAS, key=record.mean)
-    rival = setup(CONFIG.replace(alpha=PLAIN[plain]), "cifar10", "cifar100", autoattack=True)
-    ours = setup(CONFIG, "cifar10", "cifar100", autoattack=True)
-    arms = [Arm(plain, rival), Arm(idea, ours, against=plain, variant=idea, **IDEAS[idea])]
+    arms = [oat(plain, PLAIN[plain], autoattack=True)]
+    arms.append(oat(idea, autoattack=True, against=plain, **IDEAS[idea]))
     return Study("The chosen idea against plain OAT-A, on fresh seeds", arms, FRESH_SEEDS)
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from oatlab import Config
 from oatlab.experiments.records import Record
 from oatlab.experiments.runner import Arm
-from studies.design import Study, finished, on_held_out, setup
+from studies.design import Study, class_arm, finished, on_held_out
 
 SOURCES = {"cifar10": ("cifar100", "tiny-imagenet"), "imagenette": ("tiny-imagenet", "cifar100")}
 CONTROLS = ("smoothing", "noise", "alpha0")
@@ -70,15 +70,15 @@ def arms(kind: str, setting: Setting) -> Iterator[Arm]:
             name, plain = (
                 f"{setting.name}/{it}-{steps}" for it in (f"{family}/{label}", "baseline/plain")
             )
-            chosen = setup(base.replace(steps=steps, **changes), setting.target, ood)
-            yield Arm(name, chosen, against=None if name == plain else plain)
+            config, against = base.replace(steps=steps, **changes), None if name == plain else plain
+            yield class_arm(name, config, setting.target, ood, against=against)
 
 
 def winner(record: Record, prefix: str) -> tuple[float, str, str]:
-    """The held-out accuracy, the row and the checkpoint of a family's best run."""
-    rows = [row for row in record.rows if row.startswith(f"{prefix}/")]
+    """The held-out accuracy, the arm and the checkpoint of a family's best run."""
+    names = [name for name in record.arms.index if name.startswith(f"{prefix}/")]
     return max(
-        (record.mean(r, "worst", point), r, point) for r in rows for point in ("best", "last")
+        (record.mean(r, "worst", point), r, point) for r in names for point in ("best", "last")
     )
 
 
@@ -113,12 +113,12 @@ def confirm(kind: str) -> Study:
     # AutoAttack costs more than the training, so only the strongest control meets it.
     families = FAMILIES if kind == "s" else ("baseline", max(CONTROLS, key=best.__getitem__), "oat")
     for family in families:
-        _, row, checkpoint = best[family]
-        its = next(arm.setup for arm in study.arms if arm.name == row)
+        _, name, checkpoint = best[family]
+        its = next(arm for arm in study.arms if arm.name == name)
         against = None if family == "baseline" else "baseline"
-        tested = setup(its.config, its.target, its.ood, autoattack=kind == "a")
-        chosen.append(Arm(family, tested, against=against))
-        notes.append(f"{family}: {row}, {checkpoint} checkpoint")
+        arm = class_arm(family, its.config, setting.target, its.ood, kind == "a", against=against)
+        chosen.append(arm)
+        notes.append(f"{family}: {name}, {checkpoint} checkpoint")
     title = f"OAT-{kind.upper()} against its tuned rivals, {setting.name}, on fresh seeds"
     return Study(title, chosen, FRESH_SEEDS, notes, chosen={it: best[it][2] for it in families})
 

@@ -1,7 +1,6 @@
 """Will this OOD set help? Scores from the baseline, beside the gains that OAT then gives."""
 
 import functools
-from typing import Any
 
 import torch
 
@@ -9,8 +8,8 @@ from oatlab import Config, Dataset, ImageSet, load, seeds
 from oatlab.data import as_ood, planted
 from oatlab.evaluation.accuracy import sample
 from oatlab.experiments.ranking import CHOOSE_ON, REPORT_ON, SCORED, agreement, sources
-from oatlab.experiments.runner import Arm, Setup
-from studies.design import Study, finished, setup, target_named, trained
+from oatlab.experiments.runner import Arm
+from studies.design import Study, class_arm, finished, target_named, trained
 from studies.scores import FROM_THEORY, SCORES, Judge
 
 REAL = ("cifar100", "svhn", "simpsons", "fashion", "tiny-imagenet", "imagewoof")
@@ -21,7 +20,7 @@ KEPT = 1200  # of a pool that has as many from each real source
 
 
 def baseline(target: str) -> Arm:
-    return Arm(f"{target}/baseline", setup(CONFIG, target))
+    return class_arm(f"{target}/baseline", CONFIG, target)
 
 
 @functools.cache
@@ -41,8 +40,7 @@ def scored(title: str, arms: list[Arm]) -> Study:
     def scores(arm: Arm, seed: int) -> dict[str, float]:
         if arm.against is None:
             return {}
-        own = arm.inputs(seed).get("ood")
-        images = own.train if own else source(arm.setup.ood, arm.setup.target)
+        images = source(arm.ood, arm.target) if isinstance(arm.ood, str) else arm.ood.train
         its = judge(next(base for base in arms if base.name == arm.against), seed)
         x = its.pixels(sample(images, SCORED))
         return {name: float(score(its, x).mean()) for name, score in SCORES.items()}
@@ -56,21 +54,11 @@ def on_planted() -> Study:
     config = Config(method="standard", augment=False, train_size=2000, steps=1200)
     config = config.replace(validate_every=config.steps)
 
-    def inputs(share: float | None, seed: int) -> dict[str, Any]:
-        ood = None if share is None else planted.other_shapes(share)
-        return {"target": planted.shapes("removed"), "ood": ood}
-
-    plain, variant = Setup(config, "planted", 16), "texture removed"
-    arms = [Arm("baseline", plain, variant=variant, inputs=functools.partial(inputs, None))]
+    target = planted.shapes("removed")
+    arms = [Arm("baseline", config, target)]
     for share in (0, 0.01, 0.03, 0.1, 0.3, 1):
-        arm = Arm(
-            f"shared{share}",
-            Setup(config, "planted", 16, "planted-ood"),
-            against="baseline",
-            variant=f"{variant}, shared {share}",
-            inputs=functools.partial(inputs, share),
-        )
-        arms.append(arm)
+        ood = planted.other_shapes(share)
+        arms.append(Arm(f"shared{share}", config, target, ood, against="baseline"))
     return scored("Scores and gains on the planted set, with the texture removed", arms)
 
 
@@ -80,7 +68,7 @@ def on_real_pairs() -> Study:
     for target in (CHOOSE_ON, REPORT_ON):
         arms.append(base := baseline(target))
         for name in SOURCES:
-            arms.append(Arm(f"{target}/{name}", setup(CONFIG, target, name), against=base.name))
+            arms.append(class_arm(f"{target}/{name}", CONFIG, target, name, against=base.name))
     return scored("Scores of OOD sets, and OAT-A's gains with them", arms)
 
 
@@ -94,23 +82,19 @@ def chosen_score() -> str:
 def selection() -> Study:
     score, base = chosen_score(), baseline(REPORT_ON)
 
-    def kept(rule: str, seed: int) -> dict[str, Any]:
+    def kept(rule: str, seed: int) -> Dataset:
         parts = [sample(source(name, REPORT_ON), KEPT) for name in REAL]
         pool, its = ImageSet(torch.cat([part.images for part in parts])), judge(base, seed)
         if rule == "random":
             order = torch.randperm(len(pool), generator=seeds.generator(seed, "pool"))
         else:
             order = SCORES[score](its, its.pixels(pool)).argsort(descending=True).cpu()
-        return {"ood": Dataset(pool[order[:KEPT]])}
+        return Dataset(pool[order[:KEPT]], name="pool")
 
-    arms, pooled = [base], setup(CONFIG, REPORT_ON, "pool")
+    arms = [base]
     for rule, against in (("random", base.name), ("best-scored", f"{REPORT_ON}/random")):
-        name, variant, inputs = (
-            f"{REPORT_ON}/{rule}",
-            f"{rule} by {score}",
-            functools.partial(kept, rule),
-        )
-        arms.append(Arm(name, pooled, against=against, variant=variant, inputs=inputs))
+        ood = functools.partial(kept, rule)
+        arms.append(class_arm(f"{REPORT_ON}/{rule}", CONFIG, REPORT_ON, ood, against=against))
     title = f"Keeping {KEPT:,} images of a pool, at random or by {score}"
     return Study(title, arms, range(100, 104))
 

@@ -11,22 +11,18 @@ from oatlab.evaluation.detection import detection_auroc
 from oatlab.experiments import recipe
 from oatlab.experiments.recipes import RECIPES
 from oatlab.experiments.runner import Arm
-from studies.design import Study, setup, target_named, trained
+from studies.design import Study, class_arm, target_named, trained
 
 
 @functools.cache
 def table(name: str) -> Study:
     plan = recipe(name)
     # A 160 px row shrunk to class size would not test what the paper says of that size.
-    rows = [row for row in plan.rows if row.setup.pixels == 32]
-    if name == "table8":
-        rows = [*recipe("table2", rows=["cifar10/pgd"]).rows, *rows]
-    arms = [replace(row, against=_partner(row, rows)) for row in rows]
+    arms = [arm for arm in plan.rows if arm.pixels == 32]
     notes = [note for note in plan.notes if "160" not in note]
     if name != "controls":
         return Study(plan.title, arms, range(plan.runs), notes)
-    metrics = (*arms[0].setup.metrics, "aa")
-    arms = [replace(arm, setup=replace(arm.setup, metrics=metrics)) for arm in arms]
+    arms = [replace(arm, metrics=(*arm.metrics, "aa")) for arm in arms]
     return Study(plan.title, arms, range(plan.runs), notes, extras=_detection)
 
 
@@ -37,35 +33,14 @@ def capacity() -> Study:
     groups |= {f"n{n}": base.replace(train_size=n, steps=4 * n) for n in (100, 250, 500)}
     arms = []
     for group, config in groups.items():
-        arms.append(Arm(f"{group}/standard", setup(config, "cifar10")))
-        arms.append(
-            Arm(f"{group}/oat", setup(config, "cifar10", "cifar100"), against=f"{group}/standard")
-        )
+        arms.append(plain := class_arm(f"{group}/standard", config, "cifar10"))
+        arms.append(class_arm(f"{group}/oat", config, "cifar10", "cifar100", against=plain.name))
     return Study("OAT-S on CIFAR-10, by width and by N", arms, range(3))
-
-
-def _partner(row: Arm, rows: list[Arm]) -> str | None:
-    """The same run without OOD data; for one that has none, its group's plain run."""
-    group = [
-        other for other in rows if other.name.rpartition("/")[0] == row.name.rpartition("/")[0]
-    ]
-    plain = [other for other in group if other.setup.ood is None]
-    own = row.setup.config
-    fields: tuple[str, ...]
-    if row.setup.ood:
-        fields = ("method", "mixing", "unlabelled_size")
-    else:
-        fields = ("method",) if own.method != "trades" else ()
-        plain = [other for other in plain if fields or other.setup.config.method != "standard"]
-    for other in plain:
-        if all(getattr(other.setup.config, name) == getattr(own, name) for name in fields):
-            return None if other is row else other.name
-    return None
 
 
 def _detection(arm: Arm, seed: int) -> dict[str, float]:
     """How well confidence tells CIFAR-10 from sources that no arm trained on."""
-    network, target = trained(arm, seed)[0], target_named(arm.setup.target)
+    network, target = trained(arm, seed)[0], target_named(arm.target)
     assert target.test is not None
     own = sample(target.test, 2000)
     return {

@@ -1,6 +1,7 @@
 """`oatlab evaluate`"""
 
 import argparse
+import os
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,9 @@ from oatlab.data import as_target, load
 from oatlab.evaluation import evaluate
 from oatlab.messages import UserError, announce
 from oatlab.models import load_trades
-from oatlab.training import Config
+from oatlab.training import Config, Run
 from oatlab.training.devices import choose_device
-from oatlab.training.results import reopen
+from oatlab.training.reopening import stored_test_set
 
 
 def add_evaluate_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,6 +42,7 @@ def run_evaluate(args: argparse.Namespace) -> dict[str, Any]:
         raise UserError("--norm l2 needs --eps, such as 0.5: the run's own is a budget for L∞.")
     device = choose_device(args.device)
     model: nn.Module
+    folder = None
     if args.run.is_file():
         if args.target is None:
             raise UserError(
@@ -49,7 +51,9 @@ def run_evaluate(args: argparse.Namespace) -> dict[str, Any]:
             )
         config, model, images = Config(), load_trades(args.run), as_target(load(args.target)).test
     else:
-        config, model, images = reopen(args.run, args.best, args.target)
+        run = Run.load(args.run)
+        config, model = run.config, run.best_model() if args.best else run.model
+        images, folder = stored_test_set(run.description, args.target), run.folder
     eps = config.eps if args.eps is None else args.eps
     assert images is not None
     report = evaluate(
@@ -62,9 +66,9 @@ def run_evaluate(args: argparse.Namespace) -> dict[str, Any]:
         restarts=args.restarts,
         batch_size=args.batch_size,
         norm=args.norm,
+        resume=folder if folder and os.access(folder, os.W_OK) else None,
     )
-    budget = f"{eps:g} in L2" if args.norm == "l2" else f"{eps * 255:.3g}/255"
-    announce(f"eps = {budget}. {report}")
+    announce(str(report))
     return {
         "accuracy": report.accuracy,
         "interval": report.interval,

@@ -70,4 +70,5 @@ def config_flags(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _or_none(reader: Callable[[str], Any]) -> Callable[[str], Any]:
-    return lambda text: None if text.lower() in ("none", "all") else reader(text)
+    words = {"none": None, "all": None, "auto": "auto"}
+    return lambda text: words[text.lower()] if text.lower() in words else reader(text)

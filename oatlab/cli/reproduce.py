@@ -9,9 +9,9 @@ from oatlab.experiments.estimates import dry_run
 from oatlab.experiments.recipes import RECIPES
 from oatlab.experiments.report import as_csv, as_markdown
 from oatlab.files import atomic_write, write_text
-from oatlab.messages import announce
+from oatlab.messages import UserError, announce
 from oatlab.training import distributed
-from oatlab.training.folder import folder_name
+from oatlab.training.description import folder_name
 from oatlab.views.records import of_recipe
 from oatlab.views.style import png
 
@@ -58,6 +58,8 @@ def run_reproduce(args: argparse.Namespace) -> None:
     with atomic_write(args.out / f"{stem}.png") as file:
         file.write(png(of_recipe(plan, record)))
     announce(f"\n{markdown}\nWrote {args.out / stem}.md, .csv and .png.")
+    if record.runs["hardware"].isna().any():
+        raise UserError("Some runs failed. The notes above name them, and say why.")
 
 
 def _swap(text: str) -> tuple[str, str]:

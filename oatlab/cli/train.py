@@ -9,9 +9,8 @@ from oatlab.evaluation import evaluate
 from oatlab.evaluation.accuracy import plan_attacks, table
 from oatlab.messages import UserError, announce
 from oatlab.training import Config, Run, distributed
-from oatlab.training.config import without_hardware
-from oatlab.training.folder import folder_name
 from oatlab.training.results import record
+from oatlab.training.run import folder_for
 
 
 def add_train_arguments(parser: argparse.ArgumentParser) -> None:
@@ -54,11 +53,8 @@ def run_train(args: argparse.Namespace) -> None:
     if args.biased:  # The sample is the training set, and none of it is held out unless asked for.
         config = config.replace(train_size=None, val_size=given.get("val_size", 0))
     ood, unlabelled = (None if name is None else load(name) for name in (args.ood, args.unlabelled))
-    sources = [None if data is None else data.name for data in (target, ood, unlabelled)]
-    # The same command gets the same folder, and so resumes; any other gets its own.
-    words = [*(Path(name).name for name in sources if name), config.method, f"seed{config.seed}"]
-    key = (without_hardware(config), sources, target.train.fingerprint)
-    out = args.out or Path("runs") / folder_name(words, key if args.biased else key[:2])
+    data = {"target": target, "ood": ood, "unlabelled": unlabelled}
+    out = args.out or folder_for(Path("runs"), None, config, **data)
     training = Run(config, target, ood, unlabelled=unlabelled, out=out)
     if distributed.rank() == 0:
         kind = "the baseline (no --ood, so α has no effect)" if ood is None else "with OAT"
@@ -68,11 +64,14 @@ def run_train(args: argparse.Namespace) -> None:
         return
     result = record(training, args.attacks, size=args.test_size)
     chosen_on = "the test set" if config.selection == "paper" else "validation data"
-    size = result["test"]["size"]
-    announce(f"Last checkpoint, step {result['step']:,}. {table(result['accuracy'], size)}")
-    announce(
-        f"Best on {chosen_on}, step {result['best_step']:,}. {table(result['best_accuracy'], size)}"
+    last, best = (
+        table(result[key], result["test"]["size"], result["threat"])
+        for key in ("accuracy", "best_accuracy")
     )
+    announce(f"Last checkpoint, step {result['step']:,}. {last}")
+    announce(f"Best on {chosen_on}, step {result['best_step']:,}. {best}")
+    for doubt in result["warnings"]:
+        announce(f"Warning: {doubt}")
     if args.biased:
         for name, images in cue_groups(target, args.cue or "brightness").items():
             report = evaluate(training.model, images, attacks=[])

@@ -1,106 +1,144 @@
 """`compare`: an experiment of your own, with arms written as dictionaries."""
 
-import copy
 import functools
-import inspect
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from torch import nn
 
-from oatlab.data import Dataset, as_target
+from oatlab.attacks import Attack
+from oatlab.data import Dataset, ImageSet, as_target
+from oatlab.evaluation import evaluate
 from oatlab.evaluation.accuracy import plan_attacks
-from oatlab.experiments.records import Difference, Record, mean_and_spread, paired_difference
-from oatlab.experiments.runner import Arm, Setup, run_arms
+from oatlab.experiments.records import Record, mean_and_spread, paired_difference
+from oatlab.experiments.runner import Arm, run_arms
 from oatlab.messages import UserError
 from oatlab.training import Config, Run
-from oatlab.training.folder import folder_name
+from oatlab.training.description import folder_name
+from oatlab.training.parts import Parts
+from oatlab.training.results import images_of
 
 __all__ = ["compare", "mean_and_spread", "paired_difference"]
 
-RUN_KEYWORDS = inspect.signature(Run).parameters.keys() - {"config", "target", "out"}
-
-
-class Comparison(Record):
-    """A record whose arms you named yourself."""
-
-    def values(self, arm: str, metric: str = "worst", checkpoint: str = "last") -> list[float]:
-        return super().values(arm, metric, checkpoint)
-
-    def difference(
-        self, arm: str, metric: str = "worst", checkpoint: str = "last", against: str | None = None
-    ) -> Difference:
-        return super().difference(arm, metric, checkpoint, against)
-
-    @property
-    def results(self) -> dict[str, list[dict[str, Any]]]:
-        """For each arm and seed, what its result.json holds."""
-        return {arm: [run["result"] for run in row["runs"]] for arm, row in self.rows.items()}
+Changes = Mapping[str, Any]
+Tests = Mapping[str, ImageSet] | Callable[[Dataset], Mapping[str, ImageSet]]
+Metrics = Mapping[str, Callable[[nn.Module, ImageSet], float]]
 
 
 def compare(
     config: Config,
-    target: Dataset,
-    arms: Mapping[str, Mapping[str, Any]],
+    target: Dataset | Callable[[int], Dataset],
+    arms: Mapping[str, Changes | Callable[[int], Changes]],
     *,
     seeds: int | Iterable[int] = 3,
     attacks: Sequence[str] | None = None,
+    eps: float | None = None,
+    norm: str | None = None,
     test_size: int | None = None,
+    on: str = "test",
+    tests: Tests | None = None,
+    metrics: Metrics | None = None,
     out: str | Path | None = None,
-) -> Comparison:
+) -> Record:
     """Train and test every arm on every seed. The first arm is the one to beat.
 
-    An arm maps `Config` settings, and keywords of `Run` such as ood and model, to values:
-    `{"baseline": {}, "OAT": {"ood": ood}, "smoothing": {"label_smoothing": 0.5}}`.
-    With `out`, finished runs are skipped and an unfinished one resumes.
+    An arm maps `Config` settings, and keywords of `Run` such as target, ood and model, to values:
+    `{"baseline": {}, "OAT": {"ood": ood}, "smoothing": {"label_smoothing": 0.5}}`. An arm or a
+    target may be a function of the seed. docs/experiments.md describes the other arguments.
     """
-    seed_list = list(range(seeds) if isinstance(seeds, int) else seeds)
-    if not seed_list or len(set(seed_list)) < len(seed_list):
-        raise UserError(f"seeds must be a count, or a list with no repeats, not {seeds!r}.")
-    is_nested = isinstance(arms, Mapping) and all(isinstance(a, Mapping) for a in arms.values())
-    if not is_nested or not arms:
-        raise UserError('arms maps names to settings: {"baseline": {}, "OAT": {"ood": ood}}.')
-    plans = {str(name): _plan(config, arm) for name, arm in arms.items()}
-    if attacks is None:
-        adversarial = any(settings.method != "standard" for settings, _ in plans.values())
-        attacks = ["pgd20", "cw20"] if adversarial else []
-    metrics = ("clean", *plan_attacks(attacks, config.eps))
-    target = as_target(target)
-
+    seed_list = _seeds(seeds, config)
+    if not isinstance(arms, Mapping) or not arms:
+        raise UserError(USAGE)
     planned = []
-    for name, (settings, keywords) in plans.items():
-        ood = keywords.get("ood")
-        setup = Setup(
-            settings,
-            target.name,
-            ood=None if ood is None else getattr(ood, "name", "") or "OOD images",
-            pixels=target.train.shape[-1],
-            metrics=metrics,
-            test_size=test_size,
-            one_test=True,
-            eps=config.eps,  # Every arm meets the same attack, whatever ε it was trained with.
+    for seed in seed_list:  # Seed by seed, so that an experiment cut short has every arm.
+        shared = target(seed) if callable(target) else target
+        for name, changes in arms.items():
+            changes = changes(seed) if callable(changes) else changes
+            planned.append(_arm(str(name), config.replace(seed=seed), shared, changes))
+
+    adversarial = [arm for arm in planned if arm.config.method != "standard"]
+    if attacks is None:
+        attacks = ["pgd20", "cw20"] if adversarial else []
+    test = {**_threat(adversarial or planned, config, eps, norm), "on": on}
+    common: dict[str, Any] = {
+        "metrics": ("clean", *plan_attacks(attacks, test["eps"], norm=test["norm"])),
+        "test": test,
+        "test_size": test_size,
+        "measure": functools.partial(_measure, tests or {}, metrics or {}, on),
+        "against": planned[0].name,
+    }
+    record = run_arms([replace(arm, **common) for arm in planned], out, "Comparison")
+    return _with_doubts_about_test_sets(record)
+
+
+USAGE = 'arms maps names to settings: {"baseline": {}, "OAT": {"ood": ood}}.'
+
+
+def _seeds(seeds: int | Iterable[int], config: Config) -> list[int]:
+    found = list(range(config.seed, config.seed + seeds) if isinstance(seeds, int) else seeds)
+    if not found or len(set(found)) < len(found):
+        raise UserError(f"seeds must be a count, or a list with no repeats, not {seeds!r}.")
+    if config.seed not in (Config.seed, *found):
+        raise UserError(
+            f"The Config's seed, {config.seed}, is not among seeds={found}. Set one only."
         )
-        inputs = functools.partial(_inputs, settings, target, keywords)
-        first, folder = next(iter(plans)), folder_name([name], name)
-        planned.append(Arm(name, setup, against=first, inputs=inputs, folder=folder))
-    return Comparison(**vars(run_arms(planned, seed_list, out, "Comparison")))
+    return found
 
 
-def _plan(config: Config, arm: Mapping[str, Any]) -> tuple[Config, dict[str, Any]]:
-    """An arm's `Config`, and its keywords for `Run`."""
-    keywords = {key: value for key, value in arm.items() if key in RUN_KEYWORDS}
-    for key in keywords.keys() & vars(config).keys():
-        if isinstance(keywords[key], str | bool):  # the setting of that name: model="resnet18"
-            del keywords[key]
-    settings = config.replace(**{key: value for key, value in arm.items() if key not in keywords})
-    if settings.steps is None:
-        raise UserError("A comparison needs runs that end. Give the Config a number of steps.")
-    return settings, keywords
+def _arm(name: str, config: Config, target: Dataset, changes: Changes) -> Arm:
+    if not isinstance(changes, Mapping):
+        raise UserError(USAGE)
+    settings = dict(changes)
+    if "seed" in settings:
+        raise UserError(f"Arm {name!r} has a seed, but arms are paired by seed. Use seeds=[...].")
+    data = {key: settings.pop(key, None) for key in ("target", "ood", "unlabelled")}
+    # model="resnet18" and augment=False are the settings of those names, and not parts.
+    is_part = {key for key, value in settings.items() if not isinstance(value, str | bool)}
+    parts = {key: settings.pop(key) for key in is_part & Parts.__dataclass_fields__.keys()}
+    try:
+        config = config.replace(**settings)
+        if config.steps is None:
+            raise UserError("A comparison needs runs that end. Give the Config a number of steps.")
+        own = data.pop("target")
+        own = own(config.seed) if callable(own) else own
+        if isinstance(own, Dataset) and not own.test and own.classes == as_target(target).classes:
+            own = replace(own, test=as_target(target).test)
+    except UserError as error:
+        raise UserError(f"Arm {name!r}: {error}") from error
+    target = target if own is None else own
+    return Arm(name, config, target, **data, parts=parts, folder=folder_name([name], name))
 
 
-def _inputs(config: Config, target: Dataset, keywords: dict[str, Any], seed: int) -> dict[str, Any]:
-    inputs = {"config": config.replace(seed=seed), "target": target, **keywords}
-    if isinstance(inputs.get("model"), nn.Module):
-        inputs["model"] = copy.deepcopy(inputs["model"])  # Each run starts afresh.
-    return inputs
+def _threat(arms: list[Arm], config: Config, eps: float | None, norm: str | None) -> dict[str, Any]:
+    """All arms meet one threat: the one that they train against, or if they differ, Config's."""
+    trained = {
+        (attack.eps, attack.norm) if isinstance(attack, Attack) else (arm.config.eps, "linf")
+        for arm in arms
+        for attack in [arm.parts.get("attack")]
+    }
+    usual_eps, usual_norm = trained.pop() if len(trained) == 1 else (config.eps, "linf")
+    if eps is None and norm not in (None, usual_norm):
+        raise UserError(f"norm={norm!r} needs an eps too: the arms' budget is in {usual_norm}.")
+    return {"eps": usual_eps if eps is None else eps, "norm": norm or usual_norm}
+
+
+def _measure(
+    tests: Tests, metrics: Metrics, on: str, model: nn.Module, run: Run
+) -> dict[str, float]:
+    sets = tests(run.target) if callable(tests) else tests
+    found = {name: evaluate(model, images, []).accuracy["clean"] for name, images in sets.items()}
+    images, model = images_of(run.data, on), model.eval()
+    return found | {name: float(metric(model, images)) for name, metric in metrics.items()}
+
+
+def _with_doubts_about_test_sets(record: Record) -> Record:
+    test_sets = record.arms["data"].dropna().map(lambda data: data["test set"])
+    others = record.runs[record.runs["arm"].isin(test_sets.index[test_sets != test_sets.iloc[0]])]
+    doubt = (
+        f"It was tested on other images than {test_sets.index[0]}, so their figures differ anyway."
+    )
+    doubts = pd.concat([record.doubts, others[["arm", "seed"]].assign(doubt=doubt)])
+    return replace(record, doubts=doubts) if len(others) else record

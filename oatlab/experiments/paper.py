@@ -145,6 +145,7 @@ def _table7() -> Iterator[PaperRow]:
 
 
 def _table8() -> Iterator[PaperRow]:
+    yield _row("cifar10", 32, "pgd", "pgd", None, 50.41, 51.11)  # the baseline, from Table 2
     rows = [(57.45, 52.65), (58.25, 52.16), (58.31, 52.02), (59.04, 51.71), (59.48, 51.24)]
     for alpha, reported in enumerate(rows, 1):
         yield _row("cifar10", 32, f"alpha{alpha}", "pgd", TI, *reported, settings={"alpha": alpha})

@@ -22,7 +22,6 @@ from oatlab.evaluation.accuracy import sample
 from oatlab.experiments.records import Record, pick, recorded
 from oatlab.messages import announce, warn
 from oatlab.training import Config, Run
-from oatlab.training.splits import split
 
 SCORED = 512  # images of each set
 ATTACK = Attack(8 / 255, steps=2, step_size=8 / 255)  # the one that the baseline trains with
@@ -110,7 +109,7 @@ def _by_alignment(
     size = min(tested.train_size or 0, len(target.train) // 2)
     config = tested.replace(train_size=size, **settings)
     run, classes = Run(config, target), len(target.classes)
-    _, held_out = split(config, target)
+    held_out = run.data.validation
     assert held_out is not None
     if len(held_out) < tested.val_size:
         warn(
@@ -156,35 +155,35 @@ def spearman(scores: Sequence[float], gains: Sequence[float]) -> Correlation:
 
 
 def sources(record: Record, target: str, real: bool = False) -> list[str]:
-    """A target's OAT rows; if `real`, without noise and blank images."""
+    """A target's OAT arms; if `real`, without noise and blank images."""
     left_out = (None, *GENERATORS) if real else (None,)
-    rows = record.rows.items()
-    return [name for name, row in rows if row["target"] == target and row["ood"] not in left_out]
+    arms = record.arms.iterrows()
+    return [name for name, arm in arms if arm["target"] == target and arm["ood"] not in left_out]
 
 
-def gains(record: Record, rows: Sequence[str]) -> list[float]:
-    return [record.difference(row).mean for row in rows]
+def gains(record: Record, arms: Sequence[str]) -> list[float]:
+    return [record.difference(arm).mean for arm in arms]
 
 
-def agreement(record: Record, score: str, rows: Sequence[str]) -> Correlation:
+def agreement(record: Record, score: str, arms: Sequence[str]) -> Correlation:
     """Between the mean score and the mean gain, over the seeds."""
-    return spearman([record.mean(row, score, "extras") for row in rows], gains(record, rows))
+    return spearman([record.mean(arm, score, "extras") for arm in arms], gains(record, arms))
 
 
-def by_baseline(record: Record, rows: Sequence[str]) -> list[float]:
+def by_baseline(record: Record, arms: Sequence[str]) -> list[float]:
     """The correlation of each seed's own alignments with the mean gains."""
-    each = zip(*(record.values(row, "alignment", "extras") for row in rows), strict=True)
-    measured = gains(record, rows)
+    each = zip(*(record.values(arm, "alignment", "extras") for arm in arms), strict=True)
+    measured = gains(record, arms)
     return [spearman(scores, measured).value for scores in each]
 
 
 def on_biased_targets(score: str) -> dict[str, Correlation]:
     """For each biased target, between a source's mean score and OAT-S's mean gain with it."""
     measured, scored, found = recorded("biased-sources"), recorded("biased-scores"), {}
-    for target in scored.rows:
-        rows = [name for name in measured.select(target).rows if measured.rows[name]["ood"]]
-        scores = [scored.mean(target, f"{score}/{row.partition('/')[2]}", "extras") for row in rows]
-        found[target] = spearman(scores, gains(measured, rows))
+    for target in scored.arms.index:
+        arms = list(measured.select(target).arms["ood"].dropna().index)
+        scores = [scored.mean(target, f"{score}/{arm.partition('/')[2]}", "extras") for arm in arms]
+        found[target] = spearman(scores, gains(measured, arms))
     return found
 
 
@@ -206,15 +205,15 @@ def trust(method: str = "pgd") -> list[str]:
     record = recorded("scores")
     every, real = sources(record, REPORT_ON), sources(record, REPORT_ON, real=True)
 
-    def correlated(rows: list[str], kind: str) -> str:
-        each = by_baseline(record, rows)
+    def correlated(arms: list[str], kind: str) -> str:
+        each = by_baseline(record, arms)
         return (
-            f"On {len(rows)} {kind}, one baseline's ranking had a Spearman correlation of "
+            f"On {len(arms)} {kind}, one baseline's ranking had a Spearman correlation of "
             f"{min(each):.2f} to {max(each):.2f} with OAT-A's gains. The mean of {len(each)} "
-            f"baselines had {agreement(record, 'alignment', rows)}, with its 95% interval."
+            f"baselines had {agreement(record, 'alignment', arms)}, with its 95% interval."
         )
 
-    spans = [np.ptp(record.values(row, "alignment", "extras")) for row in every]
+    spans = [np.ptp(record.values(arm, "alignment", "extras")) for arm in every]
     return [
         order,
         correlated(real, "real sources"),

@@ -1,10 +1,10 @@
 """`Record`: what an experiment gave, arm by arm and seed by seed. Some ship with the kit."""
 
+import copy
 import json
 import math
-import re
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,17 +13,28 @@ import pandas as pd
 from scipy import stats
 from torch import nn
 
-from oatlab.experiments.paper import TABLES
+from oatlab.evaluation import threats
 from oatlab.messages import UserError
 from oatlab.models.weights import read_tensors
 from oatlab.tables import Table
 from oatlab.training import Config
-from oatlab.training.folder import check_format
-from oatlab.training.inputs import network_of
+from oatlab.training.checkpoint import check_format
+from oatlab.training.parts import network_of
 
 FOLDER = Path(__file__).parent / "shipped"
 RECORD_FORMAT = 1
 MODELS = {"baseline": "pgd", "oat": "oat"}  # and the arm of "controls" that each comes from
+ATTACKS = r"(?:pgd|cw)\d+|pg-\w+|aa|fgsm"  # the names of the metrics that are robust accuracies
+OPTIONAL = (
+    "label",
+    "threat",
+    "classes",
+    "chosen",
+    "train_size",
+    "test_size",
+    "aa_size",
+)  # of an arm
+DOUBTFUL = "†"
 
 
 def recorded(name: str) -> "Record":
@@ -33,7 +44,7 @@ def recorded(name: str) -> "Record":
 
 def recorded_model(name: str) -> nn.Module:
     """The "baseline" or the "oat" CIFAR-10 model: seed 0 of `recorded("controls")`, last step."""
-    weights = read_tensors(_shipped("recorded model", name, ".pt"), own=True)
+    weights = read_tensors(_shipped("recorded model", name, ".pt"))
     model = network_of(recorded("controls").config(MODELS[name]), 10, (3, 32, 32))
     model.load_state_dict(weights)
     return model.eval()
@@ -52,7 +63,8 @@ def _shipped(kind: str, name: str, suffix: str) -> Path:
 def read_record(file: Path) -> "Record":
     stored = json.loads(file.read_text(encoding="utf-8"))
     check_format(file, stored, RECORD_FORMAT)
-    return Record(*(stored[key] for key in ("name", "title", "command", "notes", "rows")))
+    del stored["format"]
+    return Record.from_rows(**stored)
 
 
 class Difference(NamedTuple):
@@ -81,48 +93,82 @@ def mean_and_spread(values: Sequence[float]) -> str:
     return f"{100 * statistics.mean(values):.1f}{spread}"
 
 
-@dataclass(repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Record:
-    """`frame()` has the figures, and `rows` where they came from. Showing it gives its table."""
+    """Five data frames, and where they came from. Showing a record gives its table."""
 
-    name: str
     title: str
+    arms: pd.DataFrame  # by name: the settings, the data, the test, the arm that it is paired with
+    runs: pd.DataFrame  # arm, seed, hardware, commit, and the fingerprints of the inputs
+    figures: pd.DataFrame  # arm, seed, checkpoint, metric, value
+    validations: pd.DataFrame  # arm, seed, step, clean, train, robust
+    doubts: pd.DataFrame  # arm, seed, doubt. A run that failed has a doubt and no figures
+    name: str = ""
     command: str = ""  # that made it, if it ships with the kit
-    notes: list[str] = field(default_factory=list)
-    rows: dict[str, dict[str, Any]] = field(default_factory=dict)  # by arm
+    notes: Sequence[str] = ()
+    models: Mapping[tuple[str, int], Callable[[str], nn.Module]] = field(default_factory=dict)
 
-    def add(self, arm: str, of_arm: dict[str, Any], of_seed: dict[str, Any]) -> None:
-        """Take in one run, in place of an earlier one of the same arm and seed."""
-        runs = {run["seed"]: run for run in self.rows.get(arm, {}).get("runs", ())}
-        runs[of_seed["seed"]] = of_seed
-        self.rows[arm] = {**of_arm, "runs": list(runs.values())}
+    @classmethod
+    def from_rows(cls, title: str, rows: Mapping[str, Any], **about: Any) -> "Record":
+        """From the form in which a record is stored. docs/experiments.md has its keys."""
+        runs, figures, validations, doubts = [], [], [], []
+        for arm, row in rows.items():
+            for run in copy.deepcopy(row["runs"]):
+                key, curves = {"arm": arm, "seed": run["seed"]}, run.pop("curves", {})
+                for checkpoint, values in run.pop("values").items():
+                    figures += [(*key.values(), checkpoint, *each) for each in values.items()]
+                for line in zip(*curves.values(), strict=True):
+                    validations.append(key | dict(zip(curves, line, strict=True)))
+                doubts += [(*key.values(), doubt) for doubt in run.pop("notes", ())]
+                runs.append(key | run)
+        optional = dict.fromkeys(OPTIONAL)
+        arms = _frame([optional | row for row in rows.values()], list(rows)).drop(columns="runs")
+        return cls(
+            title,
+            arms,
+            _frame(runs),
+            pd.DataFrame(figures, columns=["arm", "seed", "checkpoint", "metric", "value"]),
+            pd.DataFrame(validations, columns=["arm", "seed", "step", "clean", "train", "robust"]),
+            pd.DataFrame(doubts, columns=["arm", "seed", "doubt"]),
+            **about,
+        )
+
+    @property
+    def rows(self) -> dict[str, Any]:
+        """The record in the form in which it is stored."""
+        rows = {arm: {**facts, "runs": []} for arm, facts in self.arms.to_dict("index").items()}
+        for run in self.runs.to_dict("records"):
+            key = {"arm": run.pop("arm"), "seed": run["seed"]}
+            run["values"] = {}
+            for line in _where(self.figures, **key).itertuples():
+                run["values"].setdefault(line.checkpoint, {})[line.metric] = line.value
+            run["notes"] = _where(self.doubts, **key)["doubt"].tolist()
+            rows[key["arm"]]["runs"].append({**run, "curves": self._curves(**key)})
+        return rows
 
     def frame(self) -> pd.DataFrame:
-        """A line a figure: arm, seed, checkpoint, metric, and value as a fraction."""
-        lines = [
-            (arm, run["seed"], checkpoint, metric, value)
-            for arm, row in self.rows.items()
-            for run in row["runs"]
-            for checkpoint, values in run["values"].items()
-            for metric, value in values.items()
-        ]
-        return pd.DataFrame(lines, columns=["arm", "seed", "checkpoint", "metric", "value"])
+        """A line a figure: arm, seed, checkpoint, metric, value (a fraction), threat and doubt."""
+        robust = self.figures["metric"].str.fullmatch(f"{ATTACKS}|worst")
+        threat = self.figures["arm"].map({arm: self.threat(arm) for arm in self.arms.index})
+        doubts = self.doubts.groupby(["arm", "seed"], as_index=False)["doubt"].agg(" ".join)
+        lines = self.figures.assign(threat=threat.where(robust, ""))
+        return lines.merge(doubts, how="left", on=["arm", "seed"]).fillna({"doubt": ""})
 
-    def values(self, row: str, metric: str = "worst", checkpoint: str = "last") -> list[float]:
+    def values(self, arm: str, metric: str = "worst", checkpoint: str = "last") -> list[float]:
         """One figure a seed, as a fraction."""
-        return self._by_seed(row, metric, checkpoint).tolist()
+        return self._by_seed(arm, metric, checkpoint).tolist()
 
-    def mean(self, row: str, metric: str = "worst", checkpoint: str = "last") -> float:
-        return statistics.mean(self.values(row, metric, checkpoint))
+    def mean(self, arm: str, metric: str = "worst", checkpoint: str = "last") -> float:
+        return statistics.mean(self.values(arm, metric, checkpoint))
 
     def difference(
-        self, row: str, metric: str = "worst", checkpoint: str = "last", against: str | None = None
+        self, arm: str, metric: str = "worst", checkpoint: str = "last", against: str | None = None
     ) -> Difference:
-        """`row` less `against`, seed by seed. By default that is the arm's baseline."""
-        other = against or self._row(row)["against"]
+        """`arm` less `against`, seed by seed. By default that is the arm's baseline."""
+        other = against or self.arm(arm)["against"]
         if other is None:
-            raise UserError(f"{row} is a baseline. Name an arm to compare it with, as against=.")
-        return paired_difference(*self.paired([(row, metric), (other, metric)], checkpoint))
+            raise UserError(f"{arm} is a baseline. Name an arm to compare it with, as against=.")
+        return paired_difference(*self.paired([(arm, metric), (other, metric)], checkpoint))
 
     def paired(self, figures: Sequence[tuple[str, str]], checkpoint: str) -> list[list[float]]:
         """The values of each (arm, metric), on the seeds that all of them have."""
@@ -133,68 +179,82 @@ class Record:
             raise UserError(f"{arms} have no seed in common. Compare their means instead.")
         return shared.to_numpy().T.tolist()
 
-    def paper_gain(self, row: str, metric: str) -> float | None:
+    def can_pair(self, arm: str, metric: str, checkpoint: str) -> bool:
+        other = self.arm(arm)["against"]
+        if other == arm or other not in self.arms.index:
+            return False
+        found = _where(self.figures, metric=metric, checkpoint=checkpoint)
+        return bool({*_where(found, arm=arm)["seed"]} & {*_where(found, arm=other)["seed"]})
+
+    def paper_gain(self, arm: str, metric: str) -> float | None:
         """The same difference between the paper's figures, if it gives both."""
-        pair = [self._row(name)["paper"] for name in (row, self._row(row)["against"] or row)]
+        pair = [self.arm(name)["paper"] for name in (arm, self.arm(arm)["against"] or arm)]
         for name, sign in ((metric, 1), ("error" if metric == "clean" else metric, -1)):
             if all(name in figures for figures in pair):
                 return sign * (pair[0][name] - pair[1][name])
         return None
 
-    def config(self, row: str) -> Config:
-        return Config(**self._row(row)["config"])
+    def arm(self, name: str) -> pd.Series:
+        pick("arm", name, dict.fromkeys(self.arms.index))
+        return self.arms.loc[name]
 
-    def curves(self, row: str) -> list[dict[str, list[float]]]:
+    def config(self, arm: str) -> Config:
+        return Config(**self.arm(arm)["config"])
+
+    def model(self, arm: str, seed: int = 0, checkpoint: str = "last") -> nn.Module:
+        """A copy of a model that this experiment trained, in eval mode and on the CPU."""
+        if (arm, seed) not in self.models:
+            kept = ", ".join(map(str, self.models)) or "none, as it was not run here"
+            raise UserError(f"There is no model for {arm!r}, seed {seed}. This record has {kept}.")
+        pick("checkpoint", checkpoint, dict.fromkeys(("last", "best")))
+        return self.models[arm, seed](checkpoint)
+
+    def curves(self, arm: str) -> list[dict[str, list[float]]]:
         """For each seed, its validation: step, clean, train, and robust where it attacks."""
-        return [run["curves"] for run in self._row(row)["runs"]]
+        return [
+            self._curves(arm, seed) for seed in _where(self.runs, arm=self.arm(arm).name)["seed"]
+        ]
 
-    def metrics(self, row: str, checkpoint: str = "last") -> list[str]:
-        """What every seed of the arm has."""
-        each = list(self._figures(row, checkpoint).values())
-        return [name for name in each[0] if all(name in values for values in each)]
+    def metrics(self, arm: str, checkpoint: str = "last") -> list[str]:
+        """What every seed of the arm has, of those that did not fail."""
+        lines = self._lines(arm, checkpoint)
+        counts = lines["metric"].value_counts(sort=False)
+        return list(counts.index[counts == lines["seed"].nunique()])
 
-    def select(self, *rows: str) -> "Record":
+    def threat(self, arm: str) -> str:
+        """The threat model of the arm's robust figures, or "" if it has none."""
+        if not _where(self.figures, arm=arm)["metric"].str.fullmatch(ATTACKS).any():
+            return ""
+        return self.arm(arm)["threat"] or threats.describe(self.arm(arm)["config"]["eps"], "linf")
+
+    def select(self, *arms: str) -> "Record":
         """The arms with those names, or under those prefixes, and what they are compared with."""
         kept: set[str] = set()
-        for wanted in rows:
-            names = [name for name in self.rows if name == wanted or is_under(name, wanted)]
-            kept |= {*names, *(self._row(name)["against"] for name in names or [wanted])}
-        return replace(self, rows={name: row for name, row in self.rows.items() if name in kept})
+        for wanted in arms:
+            names = [name for name in self.arms.index if name == wanted or is_under(name, wanted)]
+            kept |= {*names, *(self.arm(name)["against"] for name in names or [wanted])}
+        frames = {
+            name: getattr(self, name) for name in ("runs", "figures", "validations", "doubts")
+        }
+        frames = {name: lines[lines["arm"].isin(kept)] for name, lines in frames.items()}
+        return replace(self, arms=self.arms[self.arms.index.isin(kept)], **frames)
 
     def label(self, arm: str) -> str:
         """A recipe names an arm after the paper's data. Its label says what was really used."""
-        row = self._row(arm)
-        if self.name not in TABLES:
-            return arm
-        used = {
-            r"(?<=/)(?:n\d+|full)(?=/)": f"{row['train_size']:,} images",
-            r"(?<=/)\d+k(?=/)": f"{row['config']['unlabelled_size'] or 0:,} unlabelled",
-            r"(?<=imagenette)\d+|(?<=imagewoof)\d+": f" {row.get('pixels', 32)} px",
-            r"80m-ti|imgnet990|places365|visda17|simpsons|fashion|svhn": Path(
-                row["ood"] or ""
-            ).name,
-        }
-        for pattern, text in used.items():
-            arm = text.join(re.split(pattern, arm))
-        return arm
+        mark = f" {DOUBTFUL}" if (self.doubts["arm"] == arm).any() else ""
+        return f"{self.arm(arm)['label'] or arm}{mark}"
 
     @property
     def seeds(self) -> list[int]:
-        return sorted({run["seed"] for row in self.rows.values() for run in row["runs"]})
+        return sorted(set(self.runs["seed"]))
 
     @property
     def provenance(self) -> str:
-        runs = [run for row in self.rows.values() for run in row["runs"]]
-        machines = "; ".join(sorted({run["hardware"] for run in runs}))
+        machines = "; ".join(sorted(set(self.runs["hardware"].dropna())))
         if not self.command:
             return f"Run on {machines}."
-        commits = ", ".join(sorted({run["commit"] for run in runs}))
+        commits = ", ".join(sorted(set(self.runs["commit"])))
         return f"Recorded by `{self.command}` at {commits}, on {machines}."
-
-    def shown_metrics(self, checkpoint: str = "last") -> list[str]:
-        """All but those that repeat another."""
-        found = dict.fromkeys(m for arm in self.rows for m in self.metrics(arm, checkpoint))
-        return [metric for metric in found if metric not in ("worst", "error")]
 
     def table(
         self,
@@ -206,28 +266,53 @@ class Record:
     ) -> Table:
         """`metrics` at one checkpoint, and each arm's paired gain in the metric `gain`.
 
-        With `paper`, the paper's figures stand beside ours, in brackets.
+        With `paper`, the paper's figures stand beside ours, and the differences are listed.
         """
+        threat_of = {arm: self.threat(arm) for arm in self.arms.index}
+        attacked = list(dict.fromkeys(filter(None, threat_of.values())))
         shown = self.shown_metrics(checkpoint)
-        attacked = any(re.match(r"pg|cw|aa|fgsm", metric) for metric in shown)
-        gain = gain or ("worst" if attacked else "clean")
+        gain = gain or ("worst" if attacked else shown[0])
         columns = list(metrics or dict.fromkeys([*shown, gain]))
-        lines = [["Arm", "N", "Seeds", *columns, f"Gain in {gain} (95% interval)"]]
-        for arm, row in self.rows.items():
-            counts = f"{row['train_size']:,}", str(len(row["runs"]))
+        lines = [["Arm", "N", "Seeds", *columns, "Threat model", f"Gain in {gain} (95% interval)"]]
+        for arm, facts in self.arms.iterrows():
+            tried, finished = (
+                _where(it, arm=arm)["seed"].nunique() for it in (self.runs, self.figures)
+            )
+            seeds = str(tried) if finished == tried else f"{finished} of {tried}"
             cells = [self._cell(arm, metric, checkpoint, paper) for metric in columns]
-            lines.append([self.label(arm), *counts, *cells, self._gain(arm, gain, checkpoint)])
-        if not any(line[-1] for line in lines[1:]):
-            lines = [line[:-1] for line in lines]
+            cells += [threat_of[arm] if len(attacked) > 1 else "", ""]
+            if self.can_pair(arm, gain, checkpoint):
+                other = facts["against"].rpartition("/")[2]
+                cells[-1] = f"{self.difference(arm, gain, checkpoint)} over {other}"
+            lines.append([self.label(arm), f"{facts['train_size'] or 0:,}", seeds, *cells])
+        filled = [column for column in zip(*lines, strict=True) if any(column[1:])]
+
+        notes = [self._tested_on(columns), *self.doubts_in_words(), self.provenance]
+        if len(attacked) == 1:
+            notes.insert(0, f"Attacks are within {attacked[0]}.")
+        if paper:
+            notes += ["The paper's figures are in brackets.", *self.notes]
         kind = "Recorded, " if self.command else "At the "
         title = f"{self.title}. {kind}{checkpoint} checkpoint, in %, mean ± s.d. over seeds."
-        return Table(title, lines, f"{self._tested_on(columns)} {self.provenance}")
+        return Table(title, list(zip(*filled, strict=True)), " ".join(notes))
+
+    def doubts_in_words(self) -> list[str]:
+        arms = self.doubts.groupby("doubt", sort=False)["arm"].unique()
+        return [f"{DOUBTFUL} {', '.join(names)}: {doubt}" for doubt, names in arms.items()]
 
     def plot(self, metrics: Sequence[str] | None = None, checkpoint: str = "last") -> Any:
         """A matplotlib `Figure` with every seed of every arm."""
         from oatlab.views.records import levels
 
         return levels(self, metrics or self.shown_metrics(checkpoint)[:4], checkpoint)
+
+    def shown_metrics(self, checkpoint: str = "last") -> list[str]:
+        """All but those that repeat another. Where the paper gives errors, so does the record."""
+        errors = any("error" in figures for figures in self.arms["paper"])
+        found = dict.fromkeys(m for arm in self.arms.index for m in self.metrics(arm, checkpoint))
+        return [
+            metric for metric in found if metric not in ("worst", "clean" if errors else "error")
+        ]
 
     def __repr__(self) -> str:
         return "\n\n".join(map(repr, self._tables()))
@@ -237,45 +322,59 @@ class Record:
 
     def _tables(self) -> list[Table]:
         """For an experiment run here, the best checkpoint too, if validation chose one."""
-        validated = any(curves["step"] for arm in self.rows for curves in self.curves(arm))
-        checkpoints = ["last", "best"] if validated and not self.command else ["last"]
-        return [self.table(checkpoint) for checkpoint in checkpoints]
+        both = len(self.validations) and not self.command
+        return [self.table(checkpoint) for checkpoint in (["last", "best"] if both else ["last"])]
 
     def _cell(self, arm: str, metric: str, checkpoint: str, with_paper: bool) -> str:
-        has = metric in self.metrics(arm, checkpoint)
-        ours = mean_and_spread(self.values(arm, metric, checkpoint)) if has else "–"
-        theirs = self.rows[arm]["paper"].get(metric) if with_paper else None
+        has = self.metrics(arm, checkpoint)
+        ours = "–" if has else "failed"
+        if metric in has:
+            ours = mean_and_spread(self.values(arm, metric, checkpoint))
+        theirs = self.arm(arm)["paper"].get(metric) if with_paper else None
         return ours if theirs is None else f"{ours} [{100 * theirs:.2f}]"
 
-    def _gain(self, arm: str, metric: str, checkpoint: str) -> str:
-        other = self.rows[arm]["against"]
-        if other == arm or other not in self.rows:
-            return ""
-        if not all(metric in self.metrics(each, checkpoint) for each in (arm, other)):
-            return ""
-        return f"{self.difference(arm, metric, checkpoint)} over {other.rpartition('/')[2]}"
-
     def _tested_on(self, metrics: list[str]) -> str:
-        def sizes(key: str) -> str:
-            return " or ".join({f"{row[key]:,}": 0 for row in self.rows.values() if row[key]})
+        size, aa_size = (
+            " or ".join(f"{count:,}" for count in self.arms[key].dropna().unique())
+            for key in ("test_size", "aa_size")
+        )
+        images = " or ".join(self.arms["tested_on"].dropna().unique()).replace("test set", "images")
+        if "aa" in metrics and aa_size not in ("", size):
+            fewer = f"aa on {aa_size} of them, so its level differs by chance too"
+            return f"Tested on {size} {images}, and {fewer}."
+        return f"Tested on {size} {images}."
 
-        if "aa" in metrics and sizes("aa_size"):
-            fewer = f"aa on {sizes('aa_size')} of them, so its level differs by chance too"
-            return f"Tested on {sizes('test_size')} images, and {fewer}."
-        return f"Tested on {sizes('test_size')} images."
+    def _curves(self, arm: str, seed: int) -> dict[str, list[float]]:
+        lines = _where(self.validations, arm=arm, seed=seed).drop(columns=["arm", "seed"])
+        return lines.dropna(axis="columns").to_dict("list")
 
-    def _row(self, arm: str) -> dict[str, Any]:
-        return pick("arm", arm, self.rows)
+    def _lines(self, arm: str, checkpoint: str) -> pd.DataFrame:
+        lines = _where(self.figures, arm=self.arm(arm).name)
+        if checkpoint == "chosen":  # whichever of the two the arm's tuning picked
+            checkpoint = self.arm(arm)["chosen"] or checkpoint
+        if len(lines):
+            pick("checkpoint", checkpoint, dict.fromkeys(lines["checkpoint"]))
+        return _where(lines, checkpoint=checkpoint)
 
     def _by_seed(self, arm: str, metric: str, checkpoint: str) -> pd.Series:
+        if (lines := self._lines(arm, checkpoint)).empty:
+            raise UserError(
+                f"{arm} has no figures. {_where(self.doubts, arm=arm)['doubt'].iloc[0]}"
+            )
         pick("metric", metric, dict.fromkeys(self.metrics(arm, checkpoint)))
-        return pd.Series({seed: it[metric] for seed, it in self._figures(arm, checkpoint).items()})
+        return _where(lines, metric=metric).set_index("seed")["value"]
 
-    def _figures(self, arm: str, checkpoint: str) -> dict[int, dict[str, float]]:
-        row = self._row(arm)
-        if checkpoint == "chosen":  # whichever of the two the arm's tuning picked
-            checkpoint = row.get("chosen") or checkpoint
-        return {run["seed"]: pick("checkpoint", checkpoint, run["values"]) for run in row["runs"]}
+
+def _frame(lines: list[dict[str, Any]], index: list[str] | None = None) -> pd.DataFrame:
+    """With each value as it is, and None for one that a line lacks."""
+    blank = dict.fromkeys(key for line in lines for key in line)
+    return pd.DataFrame([blank | line for line in lines], index, dtype=object)
+
+
+def _where(lines: pd.DataFrame, **wanted: Any) -> pd.DataFrame:
+    for column, value in wanted.items():
+        lines = lines[lines[column] == value]
+    return lines
 
 
 def is_under(name: str, wanted: str) -> bool:

@@ -1,20 +1,24 @@
-"""The one way from arms and seeds to a record. Comparisons, recipes and studies all take it."""
+"""The one way from arms to a record. Comparisons, recipes and studies all take it."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+import copy
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from torch import nn
 
-from oatlab.data import Dataset, as_target, load
+from oatlab.data import as_target, load
 from oatlab.evaluation import evaluate
+from oatlab.evaluation.accuracy import plan_attacks
 from oatlab.experiments.records import Record
-from oatlab.messages import announce
+from oatlab.messages import UserError, announce, warn
 from oatlab.training import Config, Run, distributed
 from oatlab.training.config import without_hardware
-from oatlab.training.folder import folder_name
-from oatlab.training.results import record
+from oatlab.training.description import describe_images
+from oatlab.training.results import images_of, record
+from oatlab.training.run import folder_for, set_up
 from oatlab.training.splits import spare
 
 UNATTACKED = ("clean", "error", "train-error")
@@ -22,66 +26,97 @@ SPARE = "spare"  # unlabelled images: the target's training images that the run 
 
 
 @dataclass(frozen=True)
-class Setup:
-    """An arm's settings, the names of its data, and how it is tested."""
+class Arm:
+    """One arm of an experiment: a name, what is trained under it, and how that is tested."""
 
+    name: str
     config: Config
-    target: str
-    pixels: int = 32
-    ood: str | None = None
-    unlabelled: str | None = None
+    # Each data set is a name to load, the set itself, or a function from the seed to the set.
+    target: Any
+    ood: Any = None
+    unlabelled: Any = None
+    pixels: int | None = None  # the size that a named target is loaded at
+    parts: Mapping[str, Any] = field(default_factory=dict)  # the other keywords of Run
+    train: Callable[[Run], object] = lambda run: run.train()
+    folder: str | None = None  # by default, experiments that share a run train it once
+
     metrics: tuple[str, ...] = ("clean",)
     test_size: int | None = None
-    aa_size: int | None = None  # AutoAttack costs fifty times as much an image as PGD-100
-    step_size: float | None = None  # of the test attacks
-    eps: float | None = None  # of the test attacks, if it is not the Config's
-    one_test: bool = False  # AutoAttack sees the same images as the others, and counts in "worst"
+    aa_size: int | None = None  # if set, AutoAttack is a test of its own, on so many images
+    test: Mapping[str, Any] = field(default_factory=dict)  # eps, norm, step_size and on
+    measure: Callable[[nn.Module, Run], dict[str, float]] | None = None  # further metrics
+
+    against: str | None = None  # the arm that it is paired with
+    label: str | None = None
+    paper: Mapping[str, float] = field(default_factory=dict)  # the paper's figures, as fractions
 
     @property
     def attacks(self) -> list[str]:
-        """All but AutoAttack, which sees fewer images."""
-        return [metric for metric in self.metrics if metric not in (*UNATTACKED, "aa")]
+        """Those of the main test."""
+        apart = ("aa",) if self.aa_size else ()
+        return [metric for metric in self.metrics if metric not in (*UNATTACKED, *apart)]
 
     @property
     def data(self) -> list[str]:
-        return [name for name in (self.target, self.ood, self.unlabelled) if name and name != SPARE]
+        """The names of the data sets to load."""
+        sources = self.target, self.ood, self.unlabelled
+        return [name for name in sources if isinstance(name, str) and name != SPARE]
 
-    def config_for(self, target: Dataset, seed: int) -> Config:
-        """Where the data folder holds a subset that is smaller than `train_size`, all is used."""
-        config = self.config.replace(seed=seed)
-        whole = (config.train_size or 0) > len(target.train)
-        return config.replace(train_size=None) if whole else config
+    def with_seed(self, seed: int) -> "Arm":
+        return replace(self, config=self.config.replace(seed=seed))
+
+    def inputs(self) -> dict[str, Any]:
+        """The keywords of `Run`."""
+
+        def resolved(source: Any, size: int | None = None) -> Any:
+            if isinstance(source, str):
+                return load(source, size)
+            return source(self.config.seed) if callable(source) else source
+
+        config, target = self.config, resolved(self.target, self.pixels)
+        # The data folder may hold a subset that is smaller than a recipe's train_size.
+        size = config.train_size if isinstance(self.target, str) else None
+        if isinstance(size, int) and size > len(as_target(target).train):
+            config = config.replace(train_size=None)
+        inputs = {"config": config, "target": target, "ood": resolved(self.ood), **self.parts}
+        if isinstance(inputs.get("model"), nn.Module):
+            inputs["model"] = copy.deepcopy(inputs["model"])  # Each run starts afresh.
+        if self.unlabelled == SPARE:
+            return {**inputs, "unlabelled": spare(config, as_target(target))}
+        return {**inputs, "unlabelled": resolved(self.unlabelled)}
 
 
-@dataclass(frozen=True)
-class Arm:
-    """One row of an experiment: a name, and what is trained under it on each seed."""
+def run_arms(arms: Sequence[Arm], out: str | Path | None, title: str) -> Record:
+    """Train and test each arm on its `Config`'s seed. What `out` holds is not done again.
 
-    name: str
-    setup: Setup
-    paper: dict[str, float] = field(default_factory=dict)  # the paper's figures, as fractions
-    against: str | None = None  # the arm that it is paired with
-    # What a Setup cannot say. `variant` names it, so that arms which share it share their runs.
-    variant: str | None = None
-    inputs: Callable[[int], dict[str, Any]] = lambda seed: {}  # arguments of Run, by seed
-    train: Callable[[Run], object] = lambda run: run.train()
-    measure: Callable[[nn.Module, Run], dict[str, float]] | None = None  # further metrics
-    folder: str | None = None  # of the arm's own, for runs that are not shared
-
-
-def run_arms(
-    arms: Sequence[Arm], seeds: Iterable[int], out: str | Path | None, title: str
-) -> Record:
-    """Train and test every arm on every seed. What `out` already holds is not done again."""
-    results = Record(name="", title=title)
-    for seed in seeds:  # Seed by seed, so that an experiment cut short has whole comparisons.
-        for arm in arms:
-            announce(f"{arm.name}, seed {seed}")
+    Every arm is checked before any is trained. A run that fails later is recorded as failed.
+    """
+    for arm in {arm.name: arm for arm in reversed(arms)}.values():
+        _check(arm)
+    rows: dict[str, Any] = {}
+    models, errors = {}, []
+    for arm in arms:
+        seed = arm.config.seed
+        announce(f"{arm.name}, seed {seed}")
+        row = rows.setdefault(arm.name, {**_plan_of(arm), "runs": []})
+        try:
             run = start(arm, seed, out)
             arm.train(run)
             if distributed.rank() == 0:
-                results.add(arm.name, *test(arm, run))
-    return results
+                of_arm, of_run = _test(arm, run)
+                row |= {**of_arm, "runs": [*row["runs"], of_run]}
+                models[arm.name, seed] = _models_of(run, arm.parts.get("model"))
+        except Exception as error:
+            errors.append(error)
+            # The other processes of a torchrun job would wait for this one for ever.
+            if len(errors) == len(arms) or distributed.world_size() > 1:
+                raise
+            doubt = f"Seed {seed} failed. {type(error).__name__}: {error}".replace(
+                "UserError: ", ""
+            )
+            warn(f"{arm.name}: {doubt}")
+            row["runs"].append({"seed": seed, "values": {}, "notes": [doubt]})
+    return Record.from_rows(title, rows, models=models)
 
 
 def start(row: Arm, seed: int = 0, out: str | Path | None = "results") -> Run:
@@ -89,85 +124,102 @@ def start(row: Arm, seed: int = 0, out: str | Path | None = "results") -> Run:
 
     With `out=None` it is kept in no folder.
     """
-    setup, inputs = row.setup, row.inputs(seed)
-    if "target" not in inputs:
-        inputs["target"] = as_target(load(setup.target, setup.pixels))
-    if "config" not in inputs:
-        inputs["config"] = setup.config_for(inputs["target"], seed)
-    config = inputs["config"]
-    if setup.ood and "ood" not in inputs:
-        inputs["ood"] = load(setup.ood)
-    if setup.unlabelled == SPARE:
-        inputs["unlabelled"] = spare(config, inputs["target"])
-    elif setup.unlabelled:
-        inputs["unlabelled"] = load(setup.unlabelled)
-    return Run(**inputs, out=None if out is None else Path(out) / run_folder(row, config))
+    arm = row.with_seed(seed)
+    return Run(**arm.inputs(), out=None if out is None else folder_of(arm, out))
 
 
-def run_folder(arm: Arm, config: Config) -> Path:
-    """Named after what is trained, so that experiments which share a run train it once."""
-    setup, seed = arm.setup, f"seed{config.seed}"
-    if arm.folder:
-        return Path(arm.folder, seed)
-    key: tuple[Any, ...] = (without_hardware(config), setup.data, setup.pixels, setup.unlabelled)
-    if arm.variant:
-        key += (arm.variant,)
-    return Path("runs", folder_name([*setup.data, config.method, seed], key))
+def folder_of(arm: Arm, out: str | Path) -> Path:
+    name = f"seed{arm.config.seed}" if arm.folder else None
+    return folder_for(Path(out, arm.folder or "runs"), name, **arm.inputs())
 
 
-def test(arm: Arm, run: Run) -> tuple[dict[str, Any], dict[str, Any]]:
-    """What a record holds of the arm, and of this seed of it. docs/experiments.md has the keys."""
-    setup = arm.setup
+def _check(arm: Arm) -> None:
+    try:
+        threat = {"eps": arm.config.eps, **arm.test}
+        on = threat.pop("on", "test")
+        plan_attacks([metric for metric in arm.metrics if metric not in UNATTACKED], **threat)
+        images_of(set_up(**arm.inputs())[1].data, on)
+    except UserError as error:
+        raise UserError(f"Arm {arm.name!r}: {error}") from error
+
+
+def _plan_of(arm: Arm) -> dict[str, Any]:
+    """What a record holds of an arm even if its runs fail."""
+    tested_on = {"test": "test set", "validation": "validation images"}[arm.test.get("on", "test")]
+    return {
+        "against": arm.against,
+        "label": arm.label,
+        "target": None,
+        "ood": None,
+        "paper": dict(arm.paper),
+        "config": dict(vars(without_hardware(arm.config.replace(seed=0)))),
+        "tested_on": tested_on,
+    }
+
+
+def _test(arm: Arm, run: Run) -> tuple[dict[str, Any], dict[str, Any]]:
+    """What a record holds of the arm, and of this run of it. docs/experiments.md has the keys."""
 
     def tested(attacks: list[str], size: int | None) -> dict[str, Any]:
         # A file for each test, since the experiments that share a run may test it differently.
-        file = "result.json" if setup.one_test else f"result-{'-'.join(attacks) or 'clean'}.json"
-        options: dict[str, Any] = {"eps": setup.eps, "size": size, "step_size": setup.step_size}
-        return record(run, attacks, **options, file_name=file)
+        words = [] if arm.folder else attacks or ["clean"]
+        words = [*words, *({arm.test.get("on", "test")} - {"test"})]
+        file_name = f"{'-'.join(['result', *words])}.json"
+        return record(run, attacks, size=size, **arm.test, file_name=file_name)
 
-    separate = "aa" in setup.metrics and not setup.one_test
-    attacks = setup.attacks if separate else [m for m in setup.metrics if m not in UNATTACKED]
-    result = tested(attacks, setup.test_size)
-    auto = tested(["aa"], setup.aa_size) if separate else None
-
+    result = tested(arm.attacks, arm.test_size)
+    auto = tested(["aa"], arm.aa_size) if "aa" in arm.metrics and arm.aa_size else None
     values = {}
     checkpoints = {"last": ("accuracy", run.model), "best": ("best_accuracy", run.best_model())}
     for checkpoint, (key, model) in checkpoints.items():
         values[checkpoint] = figures = {**result[key], "error": 1 - result[key]["clean"]}
         if auto:
             figures["aa"] = auto[key]["aa"]
-        if "train-error" in setup.metrics:
+        if "train-error" in arm.metrics:
             figures["train-error"] = 1 - evaluate(model, run.train_set, []).accuracy["clean"]
-        if arm.measure:
+        if arm.measure and checkpoint == "best" and run.best_step == run.steps_done:
+            figures |= values["last"]
+        elif arm.measure:
             figures |= arm.measure(model, run)
 
-    notes = result["warnings"] + (auto["warnings"] if auto else [])
+    doubts = result["warnings"] + (auto["warnings"] if auto else [])
     if run.ood is not None and len(run.ood) < (run.config.ood_size or 0):
-        notes.append(f"{setup.ood} has {len(run.ood):,} images, not {run.config.ood_size:,}.")
-    test_set = f"{len(run.target.test or ()):,} images ({result['test']['fingerprint']})"
+        doubts.append(f"The OOD set has {len(run.ood):,} images, not {run.config.ood_size:,}.")
+    inputs, tested_on = run.description.inputs, images_of(run.data, arm.test.get("on", "test"))
     of_arm = {
-        "against": arm.against,
-        "target": setup.target,
-        "ood": setup.ood,
-        "pixels": setup.pixels,
-        "twist": arm.variant,
-        "paper": arm.paper,
+        "target": inputs["target"].source,
+        "ood": (inputs["ood"].source or "OOD images") if "ood" in inputs else None,
+        "pixels": run.train_set.shape[-1],
+        "classes": len(run.description.classes),
         "config": dict(vars(without_hardware(run.config.replace(seed=0)))),
-        "data": {"target set": result["inputs"]["target set"], "test set": test_set},
+        "threat": result["threat"],
+        "data": {"target set": str(inputs["target"]), "test set": str(describe_images(tested_on))},
         "train_size": len(run.train_set),
         "test_size": result["test"]["size"],
-        "aa_size": auto["test"]["size"] if auto else None,
+        "aa_size": (auto or result)["test"]["size"] if "aa" in arm.metrics else None,
     }
-    of_seed = {
+    columns = ["step", "clean", "train", *["robust"] * (run.config.method != "standard")]
+    of_run = {
         "seed": run.config.seed,
         "hardware": result["hardware"],
         "torch": result["torch"],
-        "target": result["inputs"]["target set"],
-        "ood": result["inputs"]["OOD set"],
+        "inputs": {name: str(reference) for name, reference in inputs.items()},
         "best_step": run.best_step,
-        "curves": run.validation,
+        "curves": {column: run.validation[column] for column in columns},
         "values": values,
-        "notes": notes,
-        "result": result,
+        "notes": list(dict.fromkeys(doubts)),
     }
-    return of_arm, of_seed
+    return of_arm, of_run
+
+
+def _models_of(run: Run, given: Any) -> Callable[[str], nn.Module]:
+    """The run's "last" or "best" model. Those of a run with a folder are read when asked for."""
+    if run.folder:
+        return functools.partial(_stored_model, run.folder, given)
+    kept = {"last": copy.deepcopy(run.model).eval().cpu(), "best": run.best_model().cpu()}
+    return lambda checkpoint: copy.deepcopy(kept[checkpoint])
+
+
+def _stored_model(folder: Path, given: Any, checkpoint: str) -> nn.Module:
+    run = Run.load(folder, model=given)
+    return run.best_model() if checkpoint == "best" else run.model

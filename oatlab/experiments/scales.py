@@ -1,9 +1,12 @@
 """A row of the paper at each scale: its `Config`, and the data that it uses."""
 
+import sys
+
 from oatlab.data import availability
 from oatlab.experiments.paper import TI, PaperRow
-from oatlab.experiments.runner import SPARE, Setup
+from oatlab.experiments.runner import SPARE, Arm
 from oatlab.training import Config
+from oatlab.training.config import CLASS_SIZE
 
 
 def paper_config(row: PaperRow) -> Config:
@@ -72,9 +75,8 @@ def colab_config(row: PaperRow) -> Config:
 
 def class_config(row: PaperRow) -> Config:
     """The small network on a subset, in a minute or two a run on a laptop."""
-    config = Config(
-        method=paper_config(row).method, unlabelled_size=row.pseudo and row.pseudo // 100
-    )
+    config = Config(method=paper_config(row).method, train_size=CLASS_SIZE)
+    config = config.replace(unlabelled_size=row.pseudo and row.pseudo // 100)
     if row.method != "standard" or row.robust_table:
         return config
     if row.settings.get("random_labels"):
@@ -98,12 +100,12 @@ def quick_config(row: PaperRow) -> Config:
     )
 
 
-# Each scale's settings, and its test images: for most attacks, and for AutoAttack. None is all.
+# Each scale's settings, and its test images: for most attacks, and for AutoAttack.
 SCALES = {
     "quick": (quick_config, 40, 2),
     "class": (class_config, 2000, 500),
     "colab": (colab_config, 1000, 200),
-    "paper": (paper_config, None, None),
+    "paper": (paper_config, None, sys.maxsize),
 }
 # What may stand for each of the paper's OOD sets, best first.
 _CHOICES: dict[str, dict[str, tuple[str, ...]]] = {
@@ -139,7 +141,7 @@ def paper_ood(row: PaperRow) -> str | None:
     return "imgnet990-160" if (row.ood, row.pixels) == ("imgnet990", 160) else row.ood
 
 
-def setup_of(row: PaperRow, scale: str, metrics: tuple[str, ...]) -> Setup:
+def arm_of(row: PaperRow, scale: str, metrics: tuple[str, ...]) -> Arm:
     build, test_size, aa_size = SCALES[scale]
     config = build(row).replace(**row.settings)
     config = config.replace(steps=(config.steps or 0) // row.shortened)
@@ -149,14 +151,18 @@ def setup_of(row: PaperRow, scale: str, metrics: tuple[str, ...]) -> Setup:
     if choices := _CHOICES["class" if small else scale].get(ood or ""):
         ood = next((name for name in choices if availability(name).present), choices[-1])
     unlabelled = f"pseudo-{row.target}" if scale == "paper" else SPARE
-    return Setup(
+    metrics = row.metrics or metrics
+    reported = zip(metrics, row.reported, strict=False)
+    return Arm(
+        row.name,
         config,
         target=f"{row.target}-160" if pixels == 160 else row.target,
-        pixels=pixels,
         ood=ood,
         unlabelled=unlabelled if row.pseudo else None,
-        metrics=row.metrics or metrics,
-        test_size=None if set(row.metrics or metrics) <= {"clean", "error"} else test_size,
+        pixels=pixels,
+        metrics=metrics,
+        test_size=None if set(metrics) <= {"clean", "error"} else test_size,
         aa_size=aa_size,
-        step_size=0.003 if config.eps == 0.031 else None,  # as the authors test TRADES
+        test={"step_size": 0.003} if config.eps == 0.031 else {},  # as the authors test TRADES
+        paper={metric: round(value / 100, 4) for metric, value in reported if value is not None},
     )

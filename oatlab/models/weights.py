@@ -71,7 +71,7 @@ def read_weights(path: str | Path) -> dict[str, Any]:
     return state
 
 
-def read_tensors(path: str | Path, advice: str = _ADVICE, own: bool = False) -> dict[str, Any]:
+def read_tensors(path: str | Path, advice: str = _ADVICE) -> dict[str, Any]:
     """Load a dictionary of tensors and plain values onto the CPU."""
     if not Path(path).is_file():
         raise UserError(f"There is no file {path}. Check the path.")

@@ -2,8 +2,10 @@
 
 import copy
 import math
-from collections.abc import Callable
+from functools import cached_property
+from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -11,13 +13,14 @@ from torch import Tensor, nn
 from oatlab import objectives, seeds, tuning
 from oatlab.attacks import Attack, OwnAttack, check_images
 from oatlab.data import ImageSet
+from oatlab.data.sets import chunks
 from oatlab.messages import UserError
 from oatlab.objectives import Pair
 from oatlab.training import distributed
 from oatlab.training.config import Config
 from oatlab.training.devices import send
-
-Augment = Callable[[Tensor], Tensor]
+from oatlab.training.parts import Parts
+from oatlab.training.splits import RunData
 
 SOURCES = ("target", "ood", "unlabelled")
 # Their shares of a batch, by whether the run has OOD images and whether it has unlabelled ones.
@@ -36,52 +39,65 @@ class Sampler:
         self,
         config: Config,
         model: nn.Module,
-        classes: int,
+        data: RunData,
         attack: Attack | OwnAttack,
-        augment: Augment | None,
-        **sources: ImageSet | None,
+        parts: Parts,
     ) -> None:
-        self.config, self.classes = config, classes
+        self.config, self.classes = config, len(data.target.classes)
         self.device, self.dtype = tuning.placement(model)
         self.layout = tuning.memory_format(model)
-        self.attack, self.augment = attack, augment
+        self.attack, self.augment = attack, parts.augment
         # Apple's GPU shares the host's memory, so nothing is gained by cropping there.
         crop_on = seeds.CPU if self.device.type == "mps" else self.device
         self.streams = {
-            name: Stream(source, (config.seed, name), crop_on)
-            for name, source in sources.items()
-            if source is not None
+            name: Stream(images, (config.seed, name), crop_on)
+            for name, images in zip(SOURCES, (data.train, data.ood, data.unlabelled), strict=True)
+            if images is not None
         }
+        if parts.sample_weights is not None:
+            self.streams["target"].weights = _checked_weights(parts.sample_weights, data)
         self.sizes = batch_sizes(config, "ood" in self.streams, "unlabelled" in self.streams)
         self.weights = config.weights or [size / config.batch_size for size in self.sizes]
         self.parts = distributed.world_size() * config.accumulate
         target, ood, unlabelled = (size // self.parts for size in self.sizes)
         self.part_sizes = (target, ood, unlabelled)
         self.step, self.part, self.gamma = 0, 0, config.gamma
+        self._drawn: dict[str, Pair] = {}
+        self._prepared: tuple[Tensor, Tensor, Tensor | None] | None = None
 
-    def at(self, step: int, part: int, gamma: float) -> "Sampler":
-        """The sampler of one step, for one of its parts (processes × micro-batches)."""
+    def at(self, step: int, gamma: float) -> "Sampler":
+        """The sampler of one step. Set its `part` to each of processes × micro-batches in turn."""
         sampler = copy.copy(self)
-        sampler.step, sampler.part, sampler.gamma = step, part, gamma
+        sampler.step, sampler.gamma, sampler._drawn = step, gamma, {}
         return sampler
 
     def draw(self, source: str) -> Pair:
         """A source's uint8 images, and their labels as probability rows. There may be none."""
-        size = self.sizes[SOURCES.index(source)]
-        return self._read(source if size else "target", self.step * size, size)
+        if source not in self._drawn:
+            size = self.sizes[SOURCES.index(source)]
+            self._drawn[source] = self._read(source if size else "target", self.step * size, size)
+        return self._drawn[source]
 
     def prepare(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         """Augment and mix. Returns the images in [0, 1], their labels, and the attack's start."""
+        self._prepared = self._prepared or self._prepare_all_parts(images, labels)
+        images, labels, start = self._prepared
+        # Each source's size is a multiple of the parts, so a part has the batch's ratio of them.
+        rows = slice(self.part, None, self.parts)
+        start = None if start is None else start[rows]
+        return images[rows].contiguous(memory_format=self.layout), labels[rows], start
+
+    def _prepare_all_parts(
+        self, images: Tensor, labels: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor | None]:
         generator = seeds.generator(self.config.seed, "step", self.step, device=self.device)
         images = self._augment(images, generator)
         if self.config.mixing != "none":
             n = self.sizes[0]
             images[:n], labels[:n] = self._mix((images[:n], labels[:n]), generator)
-        # Each source's size is a multiple of the parts, so a part has the whole's ratio of them.
-        rows, start = slice(self.part, None, self.parts), None
-        if self.config.method != "standard" and isinstance(self.attack, Attack):
-            start = self.attack.draw_start(images, generator)[rows]
-        return images[rows].contiguous(memory_format=self.layout), labels[rows], start
+        if self.config.method == "standard" or not isinstance(self.attack, Attack):
+            return images, labels, None
+        return images, labels, self.attack.draw_start(images, generator)
 
     def _read(self, source: str, first: int, count: int) -> Pair:
         stream = self.streams[source]
@@ -94,7 +110,7 @@ class Sampler:
 
     def _augment(self, images: Tensor, generator: torch.Generator) -> Tensor:
         if self.config.augment and self.augment is None:
-            images = crop_and_flip(images, generator)
+            images = crop_and_flip(images, generator, bool(self.config.mirror))
         images = images.to(self.device, self.dtype, memory_format=self.layout).div_(255)
         if self.augment is None or len(images) == 0:
             return images
@@ -126,12 +142,14 @@ class Sampler:
 
 
 class Stream:
-    """An image set as an endless sequence. Each pass over the set is a new, seeded permutation."""
+    """An image set as an endless sequence. Each pass over the set is a new, seeded permutation.
 
-    def __init__(self, source: ImageSet, key: tuple[int, str], device: torch.device) -> None:
-        self.images, self.labels = source.images, source.labels
-        if device.type == "cuda" and self.images.numel() < torch.cuda.mem_get_info(device)[0] / 10:
-            self.images = self.images.to(device)  # a small set stays on the GPU
+    With `weights`, a pass is as many draws with replacement.
+    """
+
+    def __init__(self, images: ImageSet, key: tuple[int, str], device: torch.device) -> None:
+        self.images, self.labels = images, images.labels
+        self.weights: Tensor | None = None
         self.key, self.device = key, device
         self._epoch, self._order = -1, torch.empty(0)
 
@@ -141,16 +159,43 @@ class Stream:
         while count:
             epoch, offset = divmod(first, len(self.images))
             if epoch != self._epoch:
-                generator = seeds.generator(*self.key, epoch)
-                self._order = torch.randperm(len(self.images), generator=generator)
-                self._epoch = epoch
+                self._epoch, self._order = epoch, self._shuffle(seeds.generator(*self.key, epoch))
             parts.append(self._order[offset : offset + count])
             first, count = first + len(parts[-1]), count - len(parts[-1])
         return torch.cat(parts)
 
     def take(self, rows: Tensor) -> Tensor:
         """Those images, on the device."""
-        return send(self.images.index_select(0, send(rows, self.images.device)), self.device)
+        if self.resident is None:
+            return send(self.images.take(rows), self.device)
+        return self.resident.index_select(0, send(rows, self.device))
+
+    @cached_property
+    def resident(self) -> Tensor | None:
+        """A small set stays on a CUDA device."""
+        on_cuda = self.device.type == "cuda"
+        if on_cuda and self.images.nbytes < torch.cuda.mem_get_info(self.device)[0] / 10:
+            parts = chunks(len(self.images), self.images.shape)
+            return torch.cat([self.images.take(rows).to(self.device) for rows in parts])
+        return None
+
+    def _shuffle(self, generator: torch.Generator) -> Tensor:
+        if self.weights is None:
+            return torch.randperm(len(self.images), generator=generator)
+        return torch.multinomial(self.weights, len(self.images), True, generator=generator)
+
+
+def _checked_weights(given: Any, data: RunData) -> Tensor:
+    """The weights of the images that the run trains on."""
+    weights, count = torch.as_tensor(np.array(given, dtype=float)), len(data.target.train)
+    if weights.shape != (count,) or not (weights.isfinite() & (weights >= 0)).all():
+        raise UserError(
+            f"sample_weights takes {count:,} finite numbers, 0 or more: one for each image of "
+            f"oatlab.data.as_target(target).train. These have shape {tuple(weights.shape)}."
+        )
+    if not weights[data.train_rows].any():
+        raise UserError("Every training image has a sample weight of 0. Give some a higher one.")
+    return weights[data.train_rows]
 
 
 def batch_sizes(config: Config, has_ood: bool, has_unlabelled: bool) -> list[int]:
@@ -180,7 +225,7 @@ def batch_sizes(config: Config, has_ood: bool, has_unlabelled: bool) -> list[int
     return sizes
 
 
-def crop_and_flip(images: Tensor, generator: torch.Generator) -> Tensor:
+def crop_and_flip(images: Tensor, generator: torch.Generator, flip: bool = True) -> Tensor:
     """Pad by an eighth of the side (4 px at 32), cut a random window, and mirror half of them."""
     count, _, height, width = images.shape
     pad = min(height, width) // 8
@@ -189,7 +234,7 @@ def crop_and_flip(images: Tensor, generator: torch.Generator) -> Tensor:
     mirror = torch.randint(2, (count,), generator=generator, device=generator.device)
 
     padded = F.pad(images, (pad, pad, pad, pad))
-    both = torch.stack([padded, padded.flip(3)])
+    both = torch.stack([padded, padded.flip(3) if flip else padded])
     # A view of every window of every image, so that choosing among them is one indexing step.
     windows = both.unfold(3, height, 1).unfold(4, width, 1)
     rows = torch.arange(count, device=device)

@@ -19,6 +19,7 @@ from oatlab.objectives import METHODS
 # These suit a run to its hardware, so a resumed run may differ in them.
 FREE_ON_RESUME = ("device", "precision", "accumulate", "compile", "checkpoint_every")
 LARGEST_FLOAT32 = 3.4e38
+CLASS_SIZE = 1000  # training images
 
 _NOUNS = {
     int: "a whole number",
@@ -66,12 +67,17 @@ class Config:
     )
 
     # Data and model
-    train_size: int | None = setting(1000, "target images to train on; none for all", least=1)
+    train_size: int | None = setting(  # or "auto", until `with_defaults` fills it in
+        "auto",
+        "target images, or none for all; auto is 1000 of a catalogue set, else all",
+        least=1,
+    )
     ood_size: int | None = setting(
         None, "use so many OOD images; of a ranked pool, the top", least=1
     )
     unlabelled_size: int | None = setting(None, "use so many unlabelled images", least=1)
-    augment: bool = setting(True, "crop and flip at random")
+    augment: bool = setting(True, "crop at random, and mirror")
+    mirror: bool | None = setting(None, "whether augment mirrors; by default only a catalogue set")
     model: str = setting("small", "small, resnet18, or wrn-DEPTH-FACTOR such as wrn-34-10")
     width: int = setting(16, "the channels of the small network's first layer", least=1, most=1024)
     normalise: str = setting("centre", "the model's first layer", *NORMALISATIONS)
@@ -102,9 +108,7 @@ class Config:
         "validation",
         "paper",
     )
-    checkpoint_every: int | None = setting(
-        None, "steps; by default at each validation, and about every minute", least=1
-    )
+    checkpoint_every: int | None = setting(None, "steps; by default it goes by the clock", least=1)
 
     # Hardware
     device: str = setting("auto", "auto, cpu, mps, cuda or cuda:N")
@@ -163,8 +167,10 @@ def checked(field: dataclasses.Field, value: Any) -> Any:
         value = value.tolist()
     if isinstance(value, Iterable) and not isinstance(value, str) and kind is tuple:
         value = [item.tolist() if hasattr(item, "tolist") else item for item in value]
-    if value is None and optional:
-        return None
+    if (value is None and optional) or (
+        isinstance(value, str) and value == field.default == "auto"
+    ):
+        return value and field.default
     choices, least, most = (field.metadata[key] for key in ("choices", "least", "most"))
 
     largest = sys.float_info.max if kind is int else LARGEST_FLOAT32
@@ -189,6 +195,15 @@ def checked(field: dataclasses.Field, value: Any) -> Any:
     elif kind is float and isinstance(value, int | float) and abs(value) > LARGEST_FLOAT32:
         hint = f" In float32, anything above {LARGEST_FLOAT32:g} is infinite."
     raise UserError(f"{field.name} must be {wanted}, not {value!r}.{hint}")
+
+
+def with_defaults(config: Config, catalogued: bool, own_augment: bool = False) -> Config:
+    """Fill in the settings that depend on the target. A user's images are not cut or mirrored."""
+    if config.train_size == "auto":
+        config = config.replace(train_size=CLASS_SIZE if catalogued else None)
+    if config.mirror is None:
+        config = config.replace(mirror=catalogued and not own_augment)
+    return config
 
 
 def without_hardware(config: Config) -> Config:

@@ -10,8 +10,10 @@ LOSSES = ("loss", "target_loss", "ood_loss")
 
 
 class History:
-    def __init__(self) -> None:
-        self._columns: dict[str, list[float]] = {name: [] for name in SETTINGS + LOSSES}
+    def __init__(self, state: dict[str, Tensor] | None = None) -> None:
+        state = state or {name: torch.empty(0) for name in SETTINGS + LOSSES}
+        self._columns: dict[str, list[float]] = {name: it.tolist() for name, it in state.items()}
+        self._columns["step"] = state["step"].long().tolist()
         self._waiting: list[Tensor] = []
         self.diverged_at: int | None = None
 
@@ -36,7 +38,3 @@ class History:
     def state(self) -> dict[str, Tensor]:
         columns = self.columns().items()
         return {name: torch.tensor(values, dtype=torch.float64) for name, values in columns}
-
-    def restore(self, state: dict[str, Tensor]) -> None:
-        self._columns = {name: values.tolist() for name, values in state.items()}
-        self._columns["step"] = state["step"].long().tolist()

@@ -11,35 +11,56 @@ from torch import Tensor, nn
 
 from oatlab import tuning
 from oatlab.messages import UserError
-from oatlab.models.weights import snapshot
 from oatlab.training import distributed
 from oatlab.training.config import Config
 from oatlab.training.devices import choose_precision
 
 OptimiserSource = Callable[[list[nn.Parameter]], torch.optim.Optimizer]
 
+NEW_WEIGHTS = (
+    "The model has weights that the run's optimiser does not train: a layer was added, replaced or "
+    "unfrozen. Go on in a new run: Run(config, target, ood, model=run.model)."
+)
+
 
 class Optimiser:
     """SGD, or the one that `build` makes. It gathers a step's gradient in parts, then updates."""
 
-    def __init__(self, model: nn.Module, config: Config, build: OptimiserSource | None) -> None:
-        self.model, self.accumulate, self.gathered = model, config.accumulate, 0
-        self.build = build
+    def __init__(
+        self,
+        model: nn.Module,
+        config: Config,
+        build: OptimiserSource | None,
+        weights: list[nn.Parameter] | None = None,
+    ) -> None:
+        self.model, self.config, self.build = model, config, build
+        self.accumulate, self.gathered = config.accumulate, 0
         self.device, _ = tuning.placement(model)
         self.precision = choose_precision(config.precision, self.device)
-        weights = [weight for weight in model.parameters() if weight.requires_grad]
-        if not weights:
+        self.weights = weights or [weight for weight in model.parameters() if weight.requires_grad]
+        if not self.weights:
             raise UserError("The model has no weights to train. Call model.requires_grad_(True).")
-        self.inner = _sgd(weights, config) if build is None else _own(build, weights, model)
+        self.weight_bytes = sum(weight.nbytes for weight in model.parameters())
+        self.inner = (
+            _sgd(self.weights, config) if build is None else _built(build, self.weights, model)
+        )
         self.highest_rates = [float(group["lr"]) for group in self.inner.param_groups]
         self.scaler = _scaler(self.device) if self.precision == torch.float16 else None
+        self._synchronised = False
         if config.compile:
             tuning.compile_model(model)
-        distributed.copy_rank_0(model.parameters())
 
-    def for_copy(self, model: nn.Module) -> OptimiserSource | None:
+    def for_model(self, model: nn.Module) -> "Optimiser":
+        """An optimiser in the same state, for a copy of the model."""
+        copies = self._copies(model)
+        weights = [copies[weight] for weight in self.weights]
+        twin = Optimiser(model, self.config, self.build_for(model), weights)
+        twin.restore(self.state())
+        return twin
+
+    def build_for(self, model: nn.Module) -> OptimiserSource | None:
         """`build`, for a copy of the model. A user's function may name the original's weights."""
-        copies = dict(zip(self.model.parameters(), model.parameters(), strict=True))
+        copies = self._copies(model)
 
         def build(weights: list[nn.Parameter]) -> torch.optim.Optimizer:
             assert self.build is not None
@@ -52,6 +73,11 @@ class Optimiser:
 
     def begin(self, rate_factor: float) -> range:
         """Start a step. Returns the parts of its batch that this process takes."""
+        if not {w for w in self.model.parameters() if w.requires_grad} <= set(self.weights):
+            raise UserError(NEW_WEIGHTS)
+        if not self._synchronised:
+            distributed.copy_rank_0(self.model.parameters())
+            self._synchronised = True
         distributed.copy_rank_0(self.model.buffers())  # BatchNorm's running statistics
         for group, highest in zip(self.inner.param_groups, self.highest_rates, strict=True):
             group["lr"] = highest * rate_factor
@@ -85,14 +111,12 @@ class Optimiser:
             self.inner.step()
 
     def state(self) -> dict[str, Any]:
-        scaler = self.scaler.state_dict() if self.scaler else None
-        state = {"model": snapshot(self.model), "scaler": scaler}
+        state = {"scaler": self.scaler.state_dict() if self.scaler else None}
         if self.build is None:
             return {**state, "momentum": _plain(self._momentum())}
         return {**state, "optimiser": _plain(self.inner.state_dict())}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.model.load_state_dict(state["model"])
         try:
             if self.build is None:
                 for buffer, saved in zip(self._momentum(), state["momentum"], strict=True):
@@ -107,11 +131,16 @@ class Optimiser:
         if self.scaler and state["scaler"]:
             self.scaler.load_state_dict(state["scaler"])
 
+    def _copies(self, model: nn.Module) -> dict[nn.Parameter, nn.Parameter]:
+        if [w.shape for w in self.model.parameters()] != [w.shape for w in model.parameters()]:
+            raise UserError(NEW_WEIGHTS)
+        return dict(zip(self.model.parameters(), model.parameters(), strict=True))
+
     def _momentum(self) -> list[Tensor]:
         return [state["momentum_buffer"] for state in self.inner.state.values()]
 
 
-def _own(build: OptimiserSource, weights: list[nn.Parameter], model: nn.Module) -> Any:
+def _built(build: OptimiserSource, weights: list[nn.Parameter], model: nn.Module) -> Any:
     optimiser = build(weights) if callable(build) else None
     if not isinstance(optimiser, torch.optim.Optimizer):
         raise UserError(

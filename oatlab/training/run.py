@@ -1,45 +1,42 @@
 """`Run`: the loop around Algorithm 1's step, with its validation and checkpoints."""
 
 import copy
-import math
-import time
+import functools
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from oatlab import seeds, tuning
-from oatlab.attacks import as_attack, check_count
-from oatlab.data import Dataset, ImageSet, as_target
+from oatlab.attacks import check_count
+from oatlab.data import Dataset, ImageSet
 from oatlab.evaluation.batches import predict
-from oatlab.messages import UserError, announce, bar_stream, memory_advice
-from oatlab.models.weights import snapshot
+from oatlab.messages import UserError, announce, bar_stream, memory_advice, warn
+from oatlab.models.weights import snapshot, weights_fingerprint
 from oatlab.objectives import Objective
-from oatlab.training import devices, distributed, inputs, interrupts
-from oatlab.training.algorithm import train_step
-from oatlab.training.autosave import autosave_for
-from oatlab.training.batches import Augment, Sampler, batch_sizes
-from oatlab.training.config import Config, rate_factor, training_attack
-from oatlab.training.folder import RunFolder
+from oatlab.training import checkpoint, devices, distributed, interrupts, reopening, splits
+from oatlab.training.checkpoint import Autosave, Checkpoint, RunFolder
+from oatlab.training.config import Config, rate_factor, with_defaults
+from oatlab.training.description import Description, describe, start_fingerprint
 from oatlab.training.history import History
-from oatlab.training.optimiser import Optimiser, OptimiserSource
-from oatlab.training.splits import split
-from oatlab.training.validation import Validator
-
-CHECKPOINT_SECONDS = 60
+from oatlab.training.optimiser import OptimiserSource
+from oatlab.training.parts import Augment, ModelSource, Parts
+from oatlab.training.trainer import Trainer
+from oatlab.training.validation import Validation, is_due
 
 
 class Run:
     """A model in training. With `ood` it is OAT; without, the baseline of the same size.
 
     `model`, `objective`, `optimiser`, `attack` and `augment` replace the ones that `config` names;
-    docs/training.md describes each. `unlabelled` images are pseudo-labelled (Eq. 23). With `out`,
-    the run is saved in that folder and resumes from it.
+    docs/training.md describes each. `unlabelled` images are pseudo-labelled (Eq. 23). Target images
+    are drawn in proportion to `sample_weights`. With `out`, the run is saved there and resumes.
     """
+
+    _saved: tuple[Any, ...]  # the signature of what the folder holds
+    _loaded: tuple[Checkpoint, dict[str, Any]]  # for `Run.load`: what it read, and was given
 
     def __init__(
         self,
@@ -47,80 +44,46 @@ class Run:
         target: Dataset,
         ood: Dataset | ImageSet | None = None,
         *,
-        model: inputs.ModelSource = None,
+        model: ModelSource = None,
         objective: Objective | None = None,
         optimiser: OptimiserSource | None = None,
         attack: Callable[..., Tensor] | None = None,
         augment: Augment | None = None,
         unlabelled: Dataset | ImageSet | None = None,
+        sample_weights: Any = None,
         out: str | Path | None = None,
     ) -> None:
         if not isinstance(config, Config):
             raise UserError("A Run starts with its settings: Run(oatlab.Config(), target, ood).")
-        if augment is not None and not callable(augment):
-            raise UserError(
-                "augment= takes a function of an image. True or False go in the Config."
-            )
-        self.config = config
-        self.device = devices.choose_device(config.device, distributed.local_rank())
-        distributed.join(self.device)
-        tuning.reuse_freed_memory()
+        distributed.join(devices.choose_device(config.device, distributed.local_rank()))
+        out = out if distributed.rank() == 0 else None  # The others may not see that disk.
+        stored = distributed.from_rank_0(None if out is None else checkpoint.read(out))
 
-        self.target = as_target(target)
-        self.ood = None if ood is None else inputs.ood_images(config, ood, self.target)
-        extra = None
-        if unlabelled is not None:
-            extra = inputs.unlabelled_images(config, unlabelled, self.target)
-        self.train_set, validation_set = split(config, self.target)
+        parts = Parts(model, objective, optimiser, attack, augment, sample_weights).given()
+        released = stored is not None and stored.description.released
+        description, trainer = set_up(
+            config, released, target=target, ood=ood, unlabelled=unlabelled, **parts
+        )
+        stored = stored and stored.resumed_as(description)
+        folder: RunFolder | None = None
+        if out is not None:
+            folder = RunFolder(out, stored)
+            folder.take()
+        elif stored is None:
+            folder, stored = Autosave.open(description)
 
-        self.model: nn.Module = inputs.make_model(config, model, self.target, self.device)
-        self._frozen = inputs.frozen_layers(self.model)
-        inputs.set_training_mode(self.model, self._frozen)
-        self._optimiser = Optimiser(self.model, config, optimiser)
-        self._objective = objective or inputs.objective_of(config)
-        attacker = training_attack(config) if attack is None else as_attack(attack)
-        self._attack = None if config.method == "standard" else attacker
-
-        own = {
-            "model": None if model is None else self.model,
-            "objective": objective,
-            "optimiser": None if optimiser is None else self._optimiser.inner,
-            "attack": attack,
-            "augment": augment,
-        }
-        self._check(own)
-        self.identity = inputs.identity(config, self.target, self.ood, extra, own)
-        self.identity["sources"] = inputs.source_names(ood=ood, unlabelled=unlabelled)
-        self._folder = None
-        if out is not None and distributed.rank() == 0:
-            self._folder = RunFolder(out, self.identity)
-        stored = distributed.from_rank_0(self._folder.open() if self._folder else None)
-        self._autosave = autosave_for(self.identity) if out is None else None
-        if self._autosave:
-            stored = self._autosave.open()
-        self.extended_at: list[int] = stored["extended_at"] if stored else []
-
-        if extra is not None and extra.labels is None:
-            batch_sizes(config, self.ood is not None, True)  # refuse before training the teacher
-            extra = self._pseudo_label(extra, augment, out)
-        sources = {"target": self.train_set, "ood": self.ood, "unlabelled": extra}
-        classes = len(self.target.classes)
-        self._sampler = Sampler(config, self.model, classes, attacker, augment, **sources)
-        self._validator = Validator(config, attacker, validation_set, self.train_set, self.ood)
-        self._history = History()
-        self.readings: dict[str, dict[int, float]] = {}  # name -> step -> value
-        self.panel: Any = None  # what a stopped panel needs to go on
-        self._alpha, self._gamma = config.alpha, config.gamma
-        self.steps_done, self._mid_step = 0, False
-        self._save_at = time.monotonic() + CHECKPOINT_SECONDS
+        self._restore(stored or Checkpoint(description, {}), folder)
+        self._prepared, self.model = self._pseudo_labelled(trainer), trainer.model
         if stored is not None:
-            self._restore(stored)
-        if stored is not None and out is not None:
-            longer = ", with more steps than it had" if self.steps_done in self.extended_at else ""
-            announce(f"Resuming {out} at step {self.steps_done:,}{longer}.")
+            self.model.load_state_dict(stored.state["learner"]["model"])
+            trainer.optimiser.restore(stored.state["learner"])
+            self._saved = self._signature()
+            again = "" if self.folder else " To start from step 0, run this cell again."
+            announce(f"Resuming {out or 'the run'} at step {self.steps_done:,}.{again}")
 
-    @staticmethod
+    @classmethod
     def load(
+        cls,
         folder: str | Path,
         target: Dataset | None = None,
         ood: Dataset | ImageSet | None = None,
@@ -128,45 +91,56 @@ class Run:
     ) -> "Run":
         """Reopen the run in `folder`. Its settings, history and model need no data.
 
-        To train on, it loads its data by name. Pass any that has none, and any parts of your own,
-        as you passed them to `Run`.
+        Until it trains or saves it only reads, so another process may be training it. To train on,
+        it loads its data by name. Pass data that has none, and your parts, as you did to `Run`.
         """
-        from oatlab.training.saved import SavedRun  # a subclass, so it cannot be imported earlier
+        if (stored := checkpoint.read(folder)) is None:
+            raise UserError(f"{folder} holds no run. Name the folder that was given as out.")
+        run = cls.__new__(cls)
+        run._restore(stored, RunFolder(folder, stored))
+        run._loaded = stored, {"target": target, "ood": ood, **parts}
+        return run
 
-        return SavedRun(folder, target=target, ood=ood, **parts)
+    def _restore(self, stored: Checkpoint, folder: RunFolder | None) -> None:
+        self.description, self._folder, state = stored.description, folder, stored.state
+        self.steps_done: int = state.get("steps_done", 0)
+        self.extended_at: list[int] = state.get("extended_at", [])
+        self._alpha = state.get("alpha", self.config.alpha)
+        self._gamma = state.get("gamma", self.config.gamma)
+        self._history = History(state.get("history"))
+        self._validation = Validation(**state.get("validation", {}))
+        # What the panel measured, by name and then by step, and what a stopped panel goes on from.
+        self.readings: dict[str, dict[int, float]] = state.get("readings", {})
+        self.panel: Any = None
+        self._mid_step = False
+        self._saved = ()
 
-    def extend(self, steps: int) -> "Run":
-        """Give the run so many more steps, for `train` or the panel to take.
-
-        From here on, the learning rate is that of a run that was this long from the start.
-        """
-        check_count("steps", steps)
-        if self.config.steps is None:
-            raise UserError("This run has no limit on its steps. Call train(until=...).")
-        before = self.config.steps
-        self._validator.config = self.config = self.config.replace(steps=before + steps)
-        self.extended_at = [*self.extended_at, before]
-        self.identity = {**self.identity, "config": dict(vars(self.config))}
-        if self._folder:
-            self._folder.identity = self.identity
-        return self
+    def _state(self) -> dict[str, Any]:
+        # The sampler, the generators and the schedule are functions of the seed and steps_done.
+        return {
+            "steps_done": self.steps_done,
+            "extended_at": self.extended_at,
+            "alpha": self.alpha,
+            "gamma": self.gamma,
+            "history": self._history.state(),
+            "validation": self._validation.state(),
+            "readings": copy.deepcopy(self.readings),
+        }
 
     def step(self) -> None:
         """One update, and nothing else."""
         self._stop_if_diverged()
         if self.finished:
             raise UserError(f"The run has taken its {self.steps_done:,} steps. Call extend(...).")
-        alpha, gamma = self._alpha, self._gamma
+        trainer, alpha, gamma = self._trainer, self.alpha, self.gamma
+        if self._folder:
+            self._folder.take()
         factor = rate_factor(self.config, self.steps_done)
-        rate = factor * self._optimiser.highest_rates[0]
-        key = (self.config.seed, "dropout", self.steps_done, distributed.rank())
-        with interrupts.held(), self._memory_advice(), seeds.seeded(*key, device=self.device):
+        with interrupts.held(), self._memory_advice():
             self._mid_step = True
-            inputs.set_training_mode(self.model, self._frozen)
-            parts = self._optimiser.begin(factor)
-            losses = torch.stack([self._train_on(part, alpha, gamma) for part in parts]).mean(0)
-            distributed.average([losses])
+            losses = trainer.step(self.steps_done, alpha, gamma, factor)
             self.steps_done += 1
+            rate = factor * trainer.optimiser.highest_rates[0]
             self._history.add(self.steps_done, alpha, gamma, rate, losses)
             self._mid_step = False
         self._stop_if_diverged()
@@ -175,9 +149,11 @@ class Run:
         """A step, then a validation and a checkpoint if they are due."""
         self._validate_if_due(between)  # an interrupt may have cut the last one short
         self.step()
-        due = self._validate_if_due(between) or time.monotonic() > self._save_at
-        if self.config.checkpoint_every:
-            due = self.steps_done % self.config.checkpoint_every == 0
+        self._validate_if_due(between)
+        if every := self.config.checkpoint_every:
+            due = self.steps_done % every == 0
+        else:
+            due = bool(self._folder and self._folder.is_due(self._trainer.optimiser.weight_bytes))
         if due or self.finished:
             self.save()
 
@@ -194,35 +170,67 @@ class Run:
         except KeyboardInterrupt:
             self.save()
             raise
-        if self._validate_if_due(None) or not self.finished:
-            self.save()
+        self._validate_if_due(None)
+        self.save()
         return self
 
     def validate(self, between: Callable[[], object] | None = None) -> None:
         """Add a row to `validation`. `between` is called often, for a front end to stay awake."""
         if distributed.rank() == 0:
             with self._memory_advice():
-                self._validator.validate(self.model, self.steps_done, between or (lambda: None))
+                self._validation.add(self._trainer, self.config, self.steps_done, between)
+
+    def save(self) -> None:
+        """Write the run to its folder, unless that already holds it as it is."""
+        self._history.columns()  # brings diverged_at up to date
+        if self._folder is None or self._mid_step or self._history.diverged_at is not None:
+            return
+        signature = self._signature()
+        if signature == self._saved and not (self.finished and self._folder.lacks_weights()):
+            return
+        # Weights may be finite and yet so large that the next pass overflows.
+        probes = [predict(self.model, self.train_set[:8]), *self.model.parameters()]
+        if not all(values.isfinite().all() for values in probes):
+            self._history.diverged_at = self.steps_done
+            self._stop_if_diverged()
+        learner = {"model": snapshot(self.model), **self._trainer.optimiser.state()}
+        state = {**self._state(), "learner": learner, "end point": start_fingerprint(self.model)}
+        self._folder.save(Checkpoint(self.description, state))
+        self._saved = signature
+
+    def extend(self, steps: int) -> "Run":
+        """Give the run so many more steps, for `train` or the panel to take.
+
+        From here on, the learning rate is that of a run that was this long from the start.
+        """
+        check_count("steps", steps)
+        if self.config.steps is None:
+            raise UserError("This run has no limit on its steps. Call train(until=...).")
+        self.extended_at = [*self.extended_at, self.config.steps]
+        self.description = self.description.with_steps(self.config.steps + steps)
+        return self
 
     def fork(self, alpha: float | None = None, *, gamma: float | None = None) -> "Run":
         """A twin with the same weights, past and future batches, and no folder."""
-        validator = copy.copy(self._validator)
-        twin = copy.copy(self)
+        trainer, twin = self._trainer, copy.copy(self)
+        twin._restore(Checkpoint(self.description, self._state()), None)
         twin.alpha = self.alpha if alpha is None else alpha
         twin.gamma = self.gamma if gamma is None else gamma
         twin.model = copy.deepcopy(self.model)
-        twin._folder = twin._autosave = twin.panel = None
-        twin.readings = copy.deepcopy(self.readings)
-        twin._optimiser = Optimiser(twin.model, self.config, self._optimiser.for_copy(twin.model))
-        twin._history, twin._validator = History(), validator
-        twin._restore({**self._state(), "alpha": twin.alpha, "gamma": twin.gamma})
+        twin._prepared = trainer.with_model(twin.model)
         return twin
+
+    @functools.cached_property
+    def model(self) -> nn.Module:
+        """The network as it is now. A loaded run builds it when it is first asked for."""
+        stored, given = self._loaded
+        return reopening.stored_model(stored, given.get("model"))
 
     def best_model(self) -> nn.Module:
         """A copy of the model as it was at its best validation; before any, as it is now."""
         model = copy.deepcopy(self.model)
-        if self._validated.best is not None:
-            model.load_state_dict(self._validated.best["model"])
+        if self._validation.best is not None:
+            model.load_state_dict(self._validation.best["model"])
         return model.eval()
 
     def plot(self) -> Any:
@@ -230,24 +238,6 @@ class Run:
         from oatlab.views.curves import of_run
 
         return of_run(self)
-
-    def save(self) -> None:
-        """Write checkpoint.pt; for a finished run, model.pt and best.pt too."""
-        self._history.columns()  # brings diverged_at up to date
-        store, began = self._folder or self._autosave, time.monotonic()
-        if store is None or self._mid_step or self._history.diverged_at is not None:
-            return
-        # Weights may be finite and yet so large that the next pass overflows.
-        probes = [predict(self.model, self.train_set[:8]), *self.model.parameters()]
-        if not all(values.isfinite().all() for values in probes):
-            self._history.diverged_at = self.steps_done
-            self._stop_if_diverged()
-        store.save(self._state())
-        if self._folder and self.finished:
-            self._folder.write("model.pt", snapshot(self.model))
-            self._folder.write("best.pt", snapshot(self.best_model()))
-        # A large checkpoint is saved less often, so that saving takes a twentieth of the time.
-        self._save_at = began + max(CHECKPOINT_SECONDS, 20 * (time.monotonic() - began))
 
     @property
     def alpha(self) -> float:
@@ -270,9 +260,13 @@ class Run:
     @property
     def knob(self) -> str | None:
         """Which of "alpha" and "gamma" acts on this run; neither does without OOD data."""
-        if self.identity["inputs"]["OOD set"] is None:
+        if "ood" not in self.description.inputs:
             return None
         return "gamma" if self.config.mixing == "mixup" else "alpha"
+
+    @property
+    def config(self) -> Config:
+        return self.description.config
 
     @property
     def finished(self) -> bool:
@@ -286,54 +280,71 @@ class Run:
     @property
     def validation(self) -> dict[str, list[Any]]:
         """A row a validation: step, clean, robust, train, ood_confidence, ood_profile."""
-        return self._validated.columns
-
-    @property
-    def folder(self) -> Path | None:
-        return self._folder.path if self._folder else None
+        return self._validation.columns
 
     @property
     def best_step(self) -> int:
-        return self._validated.best["step"] if self._validated.best else self.steps_done
+        return self._validation.best["step"] if self._validation.best else self.steps_done
+
+    @property
+    def doubts(self) -> list[str]:
+        """What was found in the data or in training that a reader of the figures must know."""
+        return [*self.data.doubts, *self._validation.doubts]
+
+    @property
+    def folder(self) -> Path | None:
+        return self._folder.path if type(self._folder) is RunFolder else None
+
+    @property
+    def device(self) -> Any:
+        return devices.choose_device(self.config.device, distributed.local_rank())
+
+    @property
+    def data(self) -> splits.RunData:
+        return self._prepared.data
+
+    @property
+    def target(self) -> Dataset:
+        return self.data.target
+
+    @property
+    def train_set(self) -> ImageSet:
+        return self.data.train
+
+    @property
+    def ood(self) -> ImageSet | None:
+        return self.data.ood
 
     def __repr__(self) -> str:
         kind = f"OAT, {self.knob} {getattr(self, self.knob):g}" if self.knob else "baseline"
         return f"<Run: {self.config.method}, {kind}, step {self.steps_done} of {self.config.steps}>"
 
+    @functools.cached_property
+    def _prepared(self) -> Trainer:
+        """A loaded run gets its data and its optimiser when they are first needed."""
+        stored, given = self._loaded
+        inputs = reopening.stored_inputs(stored.description, given)
+        description, trainer = set_up(
+            stored.description.config, stored.description.released, **inputs
+        )
+        self.description = stored.resumed_as(description).description.with_steps(self.config.steps)
+        trainer.optimiser.restore(stored.state["learner"])
+        return self._pseudo_labelled(trainer)
+
     @property
-    def _validated(self) -> Any:
-        """The validations' `columns`, and the `best` of them."""
-        return self._validator
+    def _trainer(self) -> Trainer:
+        if self._prepared.model is not self.model:
+            self._prepared = self._prepared.with_model(self.model)
+        return self._prepared
 
-    def _check(self, own: dict[str, Any]) -> None:
-        inputs.check_own_parts(self.config, own)
-        inputs.announce_subset(self.config, self.target)
+    def _signature(self) -> tuple[Any, ...]:
+        counts = [len(self.validation["step"]), *map(len, self.readings.values())]
+        settings = self.config, self.steps_done, self.alpha, self.gamma
+        return *settings, counts, weights_fingerprint(self.model)
 
-    def _train_on(self, part: int, alpha: float, gamma: float) -> Tensor:
-        """One micro-batch. Returns its loss, and the means of its target and OOD images' losses."""
-        sampler = self._sampler.at(self.steps_done, part, gamma)
-        # A user's objective may need more of their model than its logits.
-        as_it_is = self.identity["inputs"]["own objective"]
-        model = self.model if as_it_is else tuning.adapted(self.model)
-        with self._optimiser.autocast(), tuning.fastest_kernels():
-            loss, losses = train_step(
-                model, sampler, self._optimiser, alpha, self._attack, self._objective
-            )
-        if losses.ndim == 0:
-            if self.knob == "alpha" and (self.steps_done, part) == (0, 0):
-                announce(
-                    "The objective returns one number, so α acts only where it uses batch.alpha. "
-                    'To have α applied for you, return one loss an image (reduction="none").'
-                )
-            losses = loss.new_full((sum(sampler.part_sizes),), math.nan)
-        target, ood, _ = losses.split(sampler.part_sizes)
-        return torch.stack([loss, target.mean(), ood.mean()])
-
-    def _validate_if_due(self, between: Callable[[], object] | None) -> bool:
-        due = self._validator.is_due(self.steps_done)
-        if due:
+    def _validate_if_due(self, between: Callable[[], object] | None) -> None:
+        if is_due(self.config, self.steps_done):
             self.validate(between)
-        return due
 
     def _memory_advice(self) -> AbstractContextManager[None]:
         more = 2 * self.config.accumulate
@@ -345,51 +356,42 @@ class Run:
             raise UserError(
                 f"The loss or the weights became NaN or infinite at step "
                 f"{self._history.diverged_at:,}, with alpha={self.alpha:g} and learning_rate="
-                f"{self._optimiser.highest_rates[0]:g}. Start a run with smaller ones; {kept} the "
-                "last good checkpoint, if there was one."
+                f"{self._trainer.optimiser.highest_rates[0]:g}. Start a run with smaller ones; "
+                f"{kept} the last good checkpoint, if there was one."
             )
 
-    def _pseudo_label(
-        self, images: ImageSet, augment: Augment | None, out: str | Path | None
-    ) -> ImageSet:
-        """Label `images` by a standard model trained on the same target images."""
-        announce(f"Training a standard model to pseudo-label {len(images):,} images.")
-        config = self.config.replace(
-            method="standard", mixing="none", shares=None, weights=None, selection="validation"
-        ).replace(steps=min(self.extended_at, default=self.config.steps or Config.steps))
-        folder = None if out is None else Path(out) / "teacher"
-        model = copy.deepcopy(self.model)
-        parts: Any = {
-            "model": model,
-            "optimiser": self._optimiser.for_copy(model),
-            "augment": augment,
-        }
-        teacher = _Teacher(config, self.target, out=folder, **parts).train()
-        labels = predict(teacher.model, images).argmax(1)
-        return ImageSet(images.images, distributed.from_rank_0(labels))
-
-    def _state(self) -> dict[str, Any]:
-        # The sampler, the generators and the schedule are functions of the seed and steps_done.
-        return {
-            "steps_done": self.steps_done,
-            "extended_at": self.extended_at,
-            "alpha": self._alpha,
-            "gamma": self._gamma,
-            "learner": self._optimiser.state(),
-            "history": self._history.state(),
-            "validation": self._validator.state(),
-        }
-
-    def _restore(self, state: dict[str, Any]) -> None:
-        self.steps_done = state["steps_done"]
-        self._alpha, self._gamma = state["alpha"], state["gamma"]
-        self._optimiser.restore(state["learner"])
-        self._history.restore(state["history"])
-        self._validator.restore(state["validation"])
+    def _pseudo_labelled(self, trainer: Trainer) -> Trainer:
+        """Have a standard model, trained on the same target images, label the unlabelled ones."""
+        images = trainer.data.unlabelled
+        if images is None or images.labels is not None:
+            return trainer
+        out, model = self.folder and self.folder / "teacher", copy.deepcopy(trainer.model)
+        stored = checkpoint.read(out) if out and self.steps_done else None
+        if stored := distributed.from_rank_0(stored):
+            model.load_state_dict(stored.state["learner"]["model"])
+        else:
+            announce(f"Training a standard model to pseudo-label {len(images):,} images.")
+            steps = min(self.extended_at, default=self.config.steps) or Config.steps
+            config, parts = trainer.for_teacher(model, steps)
+            model = Run(config, trainer.data.target, out=out, **parts).train().model
+        labels = distributed.from_rank_0(predict(model, images).argmax(1))
+        trainer.sampler.streams["unlabelled"].labels = labels
+        return trainer
 
 
-class _Teacher(Run):
-    """The standard model that pseudo-labels. Its settings are not the user's to be told about."""
+def set_up(config: Config, released: bool = False, **inputs: Any) -> tuple[Description, Trainer]:
+    """Check the keywords of a `Run`, split its images and build its model."""
+    sources: dict[str, Any] = {name: inputs.pop(name, None) for name in reopening.SOURCES}
+    parts = Parts(**inputs)
+    catalogued = released or getattr(sources["target"], "catalogued", False)
+    config = with_defaults(config, catalogued, own_augment=parts.augment is not None)
+    trainer = Trainer(config, splits.prepare(config, **sources, released=released), parts)
+    for doubt in trainer.data.doubts:
+        warn(doubt)
+    return describe(trainer, sources, released), trainer
 
-    def _check(self, own: dict[str, Any]) -> None:
-        pass
+
+def folder_for(parent: Path, name: str | None, config: Config, **inputs: Any) -> Path:
+    """The folder under `parent` for the `Run` with these keywords. One run has one folder."""
+    description = functools.cache(lambda released: set_up(config, released, **inputs)[0])
+    return checkpoint.find(parent, description, name)

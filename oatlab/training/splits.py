@@ -25,9 +25,7 @@ from oatlab.data.targets import (
 )
 from oatlab.evaluation.accuracy import sample
 from oatlab.messages import UserError, announce_once
-from oatlab.training.config import Config
-
-_DEFAULT_TRAIN_SIZE = 1000  # any other train_size is refused if the set is smaller
+from oatlab.training.config import CLASS_SIZE, Config
 
 Source = Dataset | ImageSet
 
@@ -74,11 +72,6 @@ def prepare(
     return RunData(target, train, rows, validation, ood, unlabelled, tuple(doubts))
 
 
-def split(config: Config, target: Dataset) -> tuple[ImageSet, ImageSet | None]:
-    """The training subset, and validation images from the rest of the training set."""
-    return _subsets(config, target, *_split_rows(config, target))
-
-
 def unused(config: Config, target: Dataset) -> ImageSet:
     """The training images that the run neither trains nor validates on."""
     order, keys = _order(config, target), hashes(target.train)
@@ -115,7 +108,7 @@ def _sizes(config: Config, count: int) -> tuple[int, int]:
     """How many of `count` images are for training, and how many for validation."""
     wanted = config.train_size or count
     if wanted > count:
-        if wanted != _DEFAULT_TRAIN_SIZE:
+        if wanted != CLASS_SIZE:
             raise UserError(
                 f"train_size is {wanted:,}, but there are only {count:,} training images. "
                 "Lower it, or set it to none to use them all."

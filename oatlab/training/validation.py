@@ -2,13 +2,13 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from torch import Tensor, nn
 
 from oatlab import seeds, tuning
-from oatlab.attacks import Attack, OwnAttack
+from oatlab.attacks import Attack
 from oatlab.data import ImageSet
 from oatlab.evaluation import checks
 from oatlab.evaluation.accuracy import Report, measure, plan_attacks, sample
@@ -16,82 +16,79 @@ from oatlab.evaluation.batches import predict
 from oatlab.messages import warn
 from oatlab.models.weights import snapshot
 from oatlab.training.config import Config, attack_batch_size, validation_interval
+from oatlab.training.trainer import Trainer
 
 COLUMNS = ("step", "clean", "robust", "train", "ood_confidence", "ood_profile")
 PROBES = 256  # training and OOD images looked at in each validation
 
 
-class Validator:
+class Validation:
+    """A run's validations so far, and the best of them: its step, its score and its weights."""
+
     def __init__(
         self,
-        config: Config,
-        attack: Attack | OwnAttack,
-        images: ImageSet | None,
-        train: ImageSet,
-        ood: ImageSet | None,
+        columns: dict[str, list[Any]] | None = None,
+        best: dict[str, Any] | None = None,
+        doubts: Sequence[str] = (),
     ) -> None:
-        self.config, self.images = config, images
-        # Validation is within the training attack's budget; a user's function does not state one.
-        self.attack = attack if isinstance(attack, Attack) else Attack(config.eps, 10, 0)
-        self.train = sample(train, PROBES)
-        self.ood = None if ood is None else sample(ood, PROBES)
-        self.columns: dict[str, list[Any]] = {name: [] for name in COLUMNS}
-        self.best: dict[str, Any] | None = None  # its step, score and weights
-        self._warned = False
+        self.columns = columns or {name: [] for name in COLUMNS}
+        self.best, self.doubts = best, list(doubts)
 
-    def is_due(self, step: int) -> bool:
-        return step % validation_interval(self.config) == 0 or step == self.config.steps
+    def state(self) -> dict[str, Any]:
+        return {"columns": copy.deepcopy(self.columns), "best": self.best, "doubts": self.doubts}
 
-    def validate(self, model: nn.Module, step: int, between: Callable[[], object]) -> None:
-        if self.images is None or step in self.columns["step"][-1:]:
+    def add(
+        self, trainer: Trainer, config: Config, step: int, between: Callable[[], object] | None
+    ) -> None:
+        model, data = trainer.model, trainer.data
+        if data.validation is None or step in self.columns["step"][-1:]:
             return
-        adversarial = self.config.method != "standard"
+        # Validation is within the training attack's budget; a user's function does not state one.
+        budget = trainer.attack if isinstance(trainer.attack, Attack) else Attack(config.eps, 10, 0)
+
+        def accuracy(images: ImageSet, attacks: list[str]) -> dict[str, float]:
+            plan = plan_attacks(attacks, budget.eps, norm=budget.norm)
+            size, meanwhile = attack_batch_size(config), between or (lambda: None)
+            return Report(measure(model, images, plan, config.seed, size, True, meanwhile)).accuracy
+
+        adversarial = config.method != "standard"
         # PGD alone flatters OAT, so our rule takes the worst of PGD and CW.
-        attacks = ["pgd20"] if self.config.selection == "paper" else ["pgd10", "cw10"]
-        with seeds.seeded(self.config.seed, "validation", device=tuning.placement(model)[0]):
-            accuracy = self._accuracy(model, self.images, attacks if adversarial else [], between)
-            profile = [] if self.ood is None else confidence_profile(model, self.ood)
+        attacks = ["pgd20"] if config.selection == "paper" else ["pgd10", "cw10"]
+        with seeds.seeded(config.seed, "validation", device=tuning.placement(model)[0]):
+            found = accuracy(data.validation, attacks if adversarial else [])
+            profile = confidence_profile(model, sample(data.ood, PROBES)) if data.ood else []
             row = {
                 "step": step,
-                "clean": accuracy["clean"],
-                "robust": accuracy["worst"] if adversarial else math.nan,
-                "train": self._accuracy(model, self.train, [], between)["clean"],
+                "clean": found["clean"],
+                "robust": found["worst"] if adversarial else math.nan,
+                "train": accuracy(sample(data.train, PROBES), [])["clean"],
                 "ood_confidence": profile[0] if profile else math.nan,
                 "ood_profile": profile,
             }
-            if adversarial and self.attack.steps == 1 and not self._warned:
-                fgsm = self._accuracy(model, self.images, ["fgsm"], between)["worst"]
-                if message := checks.collapse(fgsm, accuracy["worst"]):
-                    self._warned = True
-                    warn(f"At step {step:,}: {message}")
-        score = accuracy["worst"]
-        if self._may_choose(step) and (self.best is None or score >= self.best["score"]):
+            if adversarial and budget.steps == 1 and not self.doubts:
+                fgsm = accuracy(data.validation, ["fgsm"])["worst"]
+                if message := checks.collapse(fgsm, found["worst"]):
+                    self.doubts.append(f"At step {step:,}: {message}")
+                    warn(self.doubts[-1])
+        score = found["worst"]
+        if _may_choose(config, step) and (self.best is None or score >= self.best["score"]):
             self.best = {"step": step, "score": score, "model": snapshot(model)}
         for name, value in row.items():
             self.columns[name].append(value)
 
-    def state(self) -> dict[str, Any]:
-        return {"columns": copy.deepcopy(self.columns), "best": self.best}
 
-    def restore(self, state: dict[str, Any]) -> None:
-        self.columns, self.best = state["columns"], state["best"]
+def is_due(config: Config, step: int) -> bool:
+    return step % validation_interval(config) == 0 or step == config.steps
 
-    def _may_choose(self, step: int) -> bool:
-        config = self.config
-        if config.random_labels:  # validation accuracy is chance, so a "best" would be noise
-            return False
-        # Appendix E picks an adversarial model only after the first decay of the rate.
-        if config.selection != "paper" or config.method == "standard" or config.schedule != "step":
-            return True
-        return step > min(config.milestones, default=0) * (config.steps or 0)
 
-    def _accuracy(
-        self, model: nn.Module, images: ImageSet, attacks: list[str], between: Callable[[], object]
-    ) -> dict[str, float]:
-        plan = plan_attacks(attacks, self.attack.eps, norm=self.attack.norm)
-        seed, batch_size = self.config.seed, attack_batch_size(self.config)
-        correct = measure(model, images, plan, seed, batch_size, worst_only=True, between=between)
-        return Report(correct).accuracy
+def _may_choose(config: Config, step: int) -> bool:
+    # A pause validates too, and must not change the best. With random labels it would be noise.
+    if not is_due(config, step) or config.random_labels:
+        return False
+    # Appendix E picks an adversarial model only after the first decay of the rate.
+    if config.selection != "paper" or config.method == "standard" or config.schedule != "step":
+        return True
+    return step > min(config.milestones, default=0) * (config.steps or 0)
 
 
 def confidence_profile(model: nn.Module, ood: ImageSet) -> list[float]:

@@ -44,12 +44,12 @@ class Lesson:
         """Test your runs, by row, as the record's were, and draw them among its seeds."""
         record, yours = recorded(table).select(*runs), {}
         for name, run in runs.items():
-            setup = self.row(table, name).setup
+            arm = self.row(table, name)
             model = run.best_model() if checkpoint == "best" else run.model
-            metrics = ["clean", *setup.attacks]
+            metrics = ["clean", *arm.attacks]
             assert run.target.test is not None
-            options: dict[str, Any] = {"size": setup.test_size, "step_size": setup.step_size}
-            report = evaluate(model, run.target.test, setup.attacks, setup.config.eps, **options)
+            options: dict[str, Any] = {"size": arm.test_size, **arm.test}
+            report = evaluate(model, run.target.test, arm.attacks, arm.config.eps, **options)
             yours[name] = report.accuracy
             figures = ", ".join(f"{it} {yours[name][it]:.1%}" for it in metrics)
             announce(f"Your {record.label(name)}: {figures}")

@@ -1,6 +1,7 @@
 """Figures of a record. Each shows every seed, and says so if it was recorded and not run here."""
 
 import math
+import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -24,15 +25,15 @@ ROLES = {style.BASELINE: "no OOD data", style.OAT: "OAT", style.CONTROL: "contro
 
 def gains(record: Record, metrics: Sequence[str] = ("clean",), checkpoint: str = "last") -> Figure:
     """Each arm's paired gain over its baseline, with its 95% interval and the paper's gain."""
-    arms = [arm for arm, row in record.rows.items() if row["against"] in record.rows.keys() - {arm}]
+    arms = [arm for arm, other in record.arms["against"].items() if other not in (None, arm)]
     figure, panels = _line_an_arm(record, arms, metrics, checkpoint)
     keys = [_key("one seed", style.GUIDE, "|"), _key("mean, 95% interval", style.GUIDE, "o")]
     for axes, metric in zip(panels, metrics, strict=True):
         axes.axvline(0, color=style.GUIDE, linewidth=1)
         axes.set_xlabel(f"gain, {NAMES.get(metric, metric)} (points)")
         for place, arm in enumerate(arms):
-            pair, colour = (arm, record.rows[arm]["against"]), _colour(record, arm)
-            if all(metric in record.metrics(each, checkpoint) for each in pair):
+            pair, colour = (arm, record.arm(arm)["against"]), _colour(record, arm)
+            if record.can_pair(arm, metric, checkpoint):
                 mean, low, _ = (100 * it for it in record.difference(arm, metric, checkpoint))
                 half = None if math.isinf(low) else mean - low
                 axes.errorbar(mean, place, xerr=half, fmt="o", color=colour, linewidth=2)
@@ -54,11 +55,14 @@ def levels(
     paper: bool = False,
 ) -> Figure:
     """Every seed of every arm. `yours` maps arms to your own accuracies, drawn as stars."""
-    arms, yours = list(record.rows), yours or {}
+    arms, yours = list(record.arms.index), yours or {}
     figure, panels = _line_an_arm(record, arms, metrics, checkpoint)
     keys = {"seed": _key("one seed", style.GUIDE, "o")}
     for axes, metric in zip(panels, metrics, strict=True):
         axes.set_xlabel(_axis_label(metric))
+        for classes in record.arms["classes"].dropna().unique() if metric == "clean" else ():
+            axes.axvline(100 / classes, color=style.GUIDE, linestyle=":")
+            keys["chance"] = Line2D([], [], color=style.GUIDE, linestyle=":", label="chance")
         for place, arm in enumerate(arms):
             if metric in record.metrics(arm, checkpoint):
                 each = 100 * np.array(record.values(arm, metric, checkpoint))
@@ -66,7 +70,7 @@ def levels(
             if metric in yours.get(arm, {}):
                 axes.plot(100 * yours[arm][metric], place - 0.25, "*", color=style.TWIN, ms=12)
                 keys["yours"] = _key("your run", style.TWIN, "*")
-            if paper and metric in (reported := record.rows[arm]["paper"]):
+            if paper and metric in (reported := record.arm(arm)["paper"]):
                 axes.plot(100 * reported[metric], place, "x", color=style.PAPER)
                 keys["paper"] = _key("the paper's", style.PAPER, "x")
     figure.legend(handles=keys.values(), loc="outside lower center", ncols=3, frameon=False)
@@ -83,7 +87,7 @@ def sweep(
     """Accuracy against a quantity that the arms vary. `value_of` gives it from an arm's name."""
     figure, panels = style.figure(1, len(metrics), squeeze=False)
     for axes, metric in zip(panels[0], metrics, strict=True):
-        points = [(value_of(arm), arm, metric) for arm in record.rows]
+        points = [(value_of(arm), arm, metric) for arm in record.arms.index]
         _draw_sweep(axes, record, points, checkpoint)
         axes.set(xlabel=label, ylabel=_axis_label(metric))
     panels[0, 0].legend(frameon=False)
@@ -95,7 +99,7 @@ def curves(record: Record, columns: Sequence[str] = ("train", "clean")) -> Figur
     """The validation curves of every seed: "train", "clean" or "robust"."""
     figure, panels = style.figure(1, len(columns), squeeze=False)
     for axes, column in zip(panels[0], columns, strict=True):
-        _draw_curves(axes, record, list(record.rows), column)
+        _draw_curves(axes, record, list(record.arms.index), column)
     panels[0, 0].legend(frameon=False)
     _title(figure, record, "a line a seed")
     return figure
@@ -108,8 +112,8 @@ def of_recipe(plan: Recipe, record: Record) -> Figure:
     figure, (left, right) = style.figure(1, 2)
     part_a, part_b = ([row for row in plan.rows if row.name[0] == part] for part in "ab")
     if plan.name == "figure1":
-        sizes = [(row.setup.config.unlabelled_size, row.name, "pgd100") for row in part_a]
-        attacks = [(metric, row.name, metric) for row in part_b for metric in row.setup.metrics]
+        sizes = [(row.config.unlabelled_size, row.name, "pgd100") for row in part_a]
+        attacks = [(metric, row.name, metric) for row in part_b for metric in row.metrics]
         _draw_sweep(left, record, sizes, "best")
         _draw_sweep(right, record, attacks, "best")
         left.set(title="(a) PGD training", xlabel="pseudo-labelled images")
@@ -124,7 +128,7 @@ def of_recipe(plan: Recipe, record: Record) -> Figure:
         axes.set_visible(axes.has_data())
         if axes.has_data():
             axes.legend(frameon=False)
-    figure.suptitle(record.title)
+    _title(figure, record, "a dot or a line a seed")
     return figure
 
 
@@ -135,7 +139,7 @@ def _draw_sweep(
     for colour, role in ROLES.items():
         xs, means = [], []
         for x, arm, metric in points:
-            if _colour(record, arm) == colour:
+            if _colour(record, arm) == colour and record.metrics(arm):
                 each = 100 * np.array(record.values(arm, metric, checkpoint))
                 axes.plot([x] * len(each), each, "o", color=colour, alpha=0.5, markersize=4)
                 xs.append(x)
@@ -165,8 +169,14 @@ def _line_an_arm(
 
 
 def _title(figure: Figure, record: Record, detail: str) -> None:
+    """With the threat model and every doubt, which must go wherever the figures go."""
     detail = f"Recorded, {detail}" if record.command else detail.capitalize()
-    figure.suptitle(f"{record.title}. {detail}", fontsize=11)
+    threats = " or ".join(dict.fromkeys(filter(None, map(record.threat, record.arms.index))))
+    lines = [f"{record.title}. {detail}{threats and f'. Attacks within {threats}'}"]
+    width = int(11 * figure.get_figwidth())
+    text = "\n".join(textwrap.fill(line, width) for line in [*lines, *record.doubts_in_words()])
+    figure.set_figheight(figure.get_figheight() + 0.19 * text.count("\n"))
+    figure.suptitle(style.literal(text), fontsize=11)
 
 
 def _axis_label(metric: str) -> str:
@@ -174,10 +184,10 @@ def _axis_label(metric: str) -> str:
 
 
 def _colour(record: Record, arm: str) -> str:
-    row, config = record.rows[arm], record.config(arm)
-    if row["ood"]:
-        return style.CONTROL if row["ood"] in GENERATORS or not config.alpha else style.OAT
-    is_baseline = row["against"] in (None, arm) and not config.label_smoothing
+    facts, config = record.arm(arm), record.config(arm)
+    if facts["ood"]:
+        return style.CONTROL if facts["ood"] in GENERATORS or not config.alpha else style.OAT
+    is_baseline = facts["against"] in (None, arm) and not config.label_smoothing
     return style.BASELINE if is_baseline else style.CONTROL
 
 

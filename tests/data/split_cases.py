@@ -38,6 +38,7 @@ def fingerprints(*sets):
 
 if __name__ == "__main__":
     from oatlab.training.inputs import ood_images, unlabelled_images
+
     from oatlab.training.splits import split
 
     found = {}

@@ -53,7 +53,7 @@ def test_train_writes_both_checkpoints_and_evaluate_agrees(tmp_path, capsys):
         == list(result["best_accuracy"])
         == ["clean", "pgd20", "cw20", "worst"]
     )
-    assert (result["format"], result["config"]["eps"]) == (1, 4 / 255)
+    assert (result["format"], result["config"]["eps"]) == (2, 4 / 255)
     oatlab.models.build("small", 4, width=4).load_state_dict(
         torch.load(tmp_path / "my run/model.pt")
     )
@@ -120,7 +120,14 @@ def test_a_dry_run_lists_runs_data_and_time_and_writes_nothing(capsys, tmp_path)
     assert main(["reproduce", "table8", "--dry-run"]) == 0
     text = capsys.readouterr().out
     assert all(
-        part in text for part in ("cifar10/alpha5", "Runs: 15", " s) in all", "- cifar100: ")
+        part in text
+        for part in (
+            "cifar10/alpha5",
+            "Runs: 18",
+            " s) in all",
+            "- cifar100: missing",
+            "MB of Google",
+        )
     )
     assert not (tmp_path / "results").exists()
 
@@ -128,7 +135,7 @@ def test_a_dry_run_lists_runs_data_and_time_and_writes_nothing(capsys, tmp_path)
 def stand_ins(tmp_path, plan):
     """Small files in place of every data set. The OOD file's name would be a formula in a CSV."""
     save_images(tmp_path / "target.npz", 120, 0), save_images(tmp_path / "=ood_1.npz", 30, 1)
-    targets = {row.setup.target for row in plan.rows}
+    targets = {row.target for row in plan.rows}
     return [f"--use={name}={'target' if name in targets else '=ood_1'}.npz" for name in plan.data]
 
 
@@ -145,7 +152,7 @@ def test_every_class_size_row_runs_and_is_reported(name, tmp_path, monkeypatch):
     assert main(["reproduce", name, *QUICK, *small, *stand_ins(tmp_path, plan)]) == 0
     (table,) = (tmp_path / "results").glob("*.csv")
     lines = list(csv.DictReader(table.read_text(encoding="utf-8").splitlines()))
-    expected = {(r.name, m, str(r.paper.get(m, ""))) for r in plan.rows for m in r.setup.metrics}
+    expected = {(r.name, m, str(r.paper.get(m, ""))) for r in plan.rows for m in r.metrics}
     assert {(line["row"], line["metric"], line["paper"]) for line in lines} == expected
     assert len(lines) == 2 * len(expected)
     assert Image.open(table.with_suffix(".png")).width > 400
@@ -186,11 +193,17 @@ def test_a_run_is_evaluated_at_the_size_that_it_was_trained_at(capsys):
 
 
 def test_evaluate_notices_changed_data_and_refuses_a_users_own_network(tmp_path, capsys):
-    save_images(tmp_path / "mine.npz", 60, 0)
+    def save(train, test):
+        splits = {"train": tiny.images(60, train), "test": tiny.images(60, test)}
+        arrays = {f"x_{name}": images.images.numpy() for name, images in splits.items()}
+        arrays |= {f"y_{name}": images.labels.numpy() for name, images in splits.items()}
+        np.savez(tmp_path / "mine.npz", **arrays)
+
+    save(train=0, test=1)
     assert main(["train", "--target", "mine.npz", "--out", "run", *QUICK]) == 0
-    save_images(tmp_path / "mine.npz", 60, 1)
-    assert main(["evaluate", "run", "--attacks", "clean"]) == 0
-    assert "images have changed" in capsys.readouterr().err
+    save(train=1, test=0)
+    assert main(["evaluate", "run", "--attacks", "clean"]) == 2
+    assert "have changed" in capsys.readouterr().err
     lookalike = tiny.network(normalise="per-image")
     oatlab.Run(tiny.config(), oatlab.load("planted"), model=lookalike, out="own").train(until=1)
     assert main(["evaluate", "own"]) == 2
@@ -215,12 +228,15 @@ def test_train_draws_a_biased_sample_and_evaluate_finds_its_test_images(tmp_path
     assert main(command) == main([*command, "--cue", "blueness"]) == 0
     assert "conflicting" in capsys.readouterr().out
     results = {
-        (result := json.loads(file.read_text()))["inputs"]["target set"]: (file.parent, result)
+        (result := json.loads(file.read_text()))["inputs"]["target"]["fingerprint"]: (
+            file.parent,
+            result,
+        )
         for file in tmp_path.glob("runs/*/result.json")
     }
     for cue in ("brightness", "blueness"):
         drawn = oatlab.data.biased(oatlab.load("planted"), ("ring", "plus"), cue=cue, size=100)
-        folder, result = results[f"100 images ({drawn.train.fingerprint})"]
+        folder, result = results[drawn.train.fingerprint]
     assert main(["evaluate", str(folder), "--test-size", "20", "--json"]) == 0
     printed = capsys.readouterr()
     assert json.loads(printed.out)["accuracy"] == result["accuracy"]

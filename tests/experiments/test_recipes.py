@@ -27,7 +27,7 @@ def rows(scale):
 
 
 def test_every_row_of_the_paper_is_there_once():
-    counts = {"table1": 14, "table2": 7, "table3": 36, "table6": 4, "table7": 36, "table8": 5}
+    counts = {"table1": 14, "table2": 7, "table3": 36, "table6": 4, "table7": 36, "table8": 6}
     for name, count in {**counts, "table9": 20, "figure1": 10, "figure2": 4}.items():
         plan = recipe(name, "paper")
         assert len({row.name for row in plan.rows}) == len(plan.rows) == count
@@ -53,7 +53,7 @@ def test_every_row_of_the_paper_is_there_once():
     ],
 )
 def test_paper_settings(row, model, alpha, steps, batch, size):
-    c = rows("paper")[row].setup.config
+    c = rows("paper")[row].config
     assert (c.model, c.alpha, c.steps, c.batch_size, c.train_size) == (
         model,
         alpha,
@@ -65,7 +65,7 @@ def test_paper_settings(row, model, alpha, steps, batch, size):
 
 def test_appendices_d_e_and_h_hold_in_every_row():
     for name, row in rows("paper").items():
-        c = row.setup.config
+        c = row.config
         assert (c.learning_rate, c.momentum) == (0.1, 0.9)
         if name.endswith("rst"):
             assert (c.schedule, c.nesterov, c.weight_decay) == ("cosine", True, 5e-4)
@@ -79,11 +79,9 @@ def test_appendices_d_e_and_h_hold_in_every_row():
                 10,
                 *expected,
             )
-        if row.setup.ood == "random-300k":
+        if row.ood == "random-300k":
             assert c.ood_size == (5_000_000 if c.method == "standard" else 1_000_000)
-    gammas = [
-        row.setup.config.gamma for row in recipe("table9", "paper").rows if "+mixup" in row.name
-    ]
+    gammas = [row.config.gamma for row in recipe("table9", "paper").rows if "+mixup" in row.name]
     assert gammas == [0.6, 0.6, 0.7, 0.7, 0.3, 0.3]
 
 
@@ -112,7 +110,7 @@ def test_a_users_own_80m_ti_is_used_and_its_absence_is_said(tmp_path):
     assert "random-300k stands in for 80m-ti, which its authors withdrew." in plan.notes
     (tmp_path / "80m-ti-cifar10.npy").write_bytes(b"images")
     plan = recipe("table8", "paper")
-    assert plan.rows[0].setup.ood == "80m-ti-cifar10"
+    assert plan.rows[0].ood == "80m-ti-cifar10"
     assert not any("stands in" in note for note in plan.notes)
 
 
@@ -133,27 +131,23 @@ def test_a_colab_pair_fits_an_hour_at_10_teraflops():
         return counter.get_total_flops() / 2
 
     for row in rows("colab").values():
-        c = row.setup.config
+        c = row.config
         passes = {"standard": 3, "pgd": 3 + 2 * c.attack_steps, "trades": 7 + 2 * c.attack_steps}
         assert c.model == "resnet18"
-        assert (
-            2 * c.steps * c.batch_size * passes[c.method] * forward(row.setup.pixels) / 10e12
-            < 45 * 60
-        )
+        assert 2 * c.steps * c.batch_size * passes[c.method] * forward(row.pixels) / 10e12 < 45 * 60
 
 
 def distinct_setups():
     """What decides the shape of a step: its data sets, α, N and the length of the run do not."""
     found = {}
     for name, row in rows("paper").items():
-        setup = row.setup
         same = {"alpha": 1, "gamma": 0.6, "steps": 10, "train_size": None, "batch_size": 4}
-        config = setup.config.replace(**same, ood_size=None, unlabelled_size=None, val_size=0)
+        config = row.config.replace(**same, ood_size=None, unlabelled_size=None, val_size=0)
         key = (
             config.replace(attack_steps=1),
-            setup.pixels,
-            bool(setup.ood),
-            bool(setup.unlabelled),
+            row.pixels,
+            bool(row.ood),
+            bool(row.unlabelled),
         )
         found.setdefault(key, pytest.param(*key, id=name))
     return list(found.values())
@@ -184,3 +178,21 @@ def test_every_paper_setup_takes_a_real_step(config, pixels, ood, unlabelled):
 def test_mistakes_are_named(arguments, options, message):
     with pytest.raises(UserError, match=message):
         recipe(*arguments, **options)
+
+
+def test_every_recipe_pairs_its_arms():
+    def pairs(name, **options):
+        return {row.name: row.against for row in recipe(name, **options).rows}
+
+    assert set(pairs("controls").values()) == {None, "pgd"}
+    assert pairs("table1")["cifar10/oat-trades"] == "cifar10/trades"
+    assert pairs("table9")["cifar10/oat-80m-ti+mixup"] == "cifar10/mixup"
+    assert pairs("table3")["cifar10/full/fusion"] == "cifar10/full/pseudo-label"
+    two = ["cifar10/alpha1", "cifar10/alpha5"]
+    assert pairs("table8", rows=two) == dict(zip(two, [None, two[0]], strict=True))
+
+
+def test_a_label_says_what_is_really_used():
+    labels = {row.name: row.label for row in recipe("table3").rows}
+    assert labels["cifar10/n2500/oat-80m-ti"] == "cifar10/1,000 images/oat-cifar100"
+    assert labels["imagenette160/n100/standard"] == "imagenette 64 px/100 images/standard"

@@ -10,7 +10,7 @@ from scipy import stats
 import oatlab
 from oatlab.experiments import recipe, records
 from oatlab.experiments.recipes import RECIPES
-from oatlab.training.inputs import describe_images
+from oatlab.training.description import describe_images
 from oatlab.views import records as figures
 from oatlab.views.lesson import Lesson
 
@@ -38,10 +38,11 @@ def test_every_row_has_three_seeds_a_partner_and_its_provenance(name):
 def test_a_record_is_of_todays_recipe(name):
     record = oatlab.recorded(name)
     for row in recipe(name).rows:
-        if row.name in record.rows:
-            whole = row.setup.config.replace(train_size=None)  # where the data were a subset
-            assert record.config(row.name) in (row.setup.config, whole)
-            assert record.rows[row.name]["paper"] == row.paper
+        if row.name in record.arms.index:
+            whole = row.config.replace(train_size=None)  # where the data were a subset
+            assert record.config(row.name).replace(mirror=None) in (row.config, whole)
+            assert record.arm(row.name)["against"] == row.against
+            assert row.paper.items() <= record.arm(row.name)["paper"].items()
 
 
 def test_a_difference_is_scipys_paired_interval():
@@ -59,7 +60,7 @@ def test_rows_are_paired_by_seed_and_not_by_place():
         return {"runs": [{"seed": s, "values": {"last": {"clean": v}}} for s, v in by_seed.items()]}
 
     rows = {"a": row(x=0.1, y=0.2, z=0.4), "b": row(y=0.1, z=0.1), "c": row(w=0.5)}
-    record = records.Record("name", "title", "command", [], rows)
+    record = records.Record.from_rows("title", rows)
     assert record.difference("a", "clean", against="b").mean == pytest.approx(0.2)
     with pytest.raises(oatlab.UserError, match="no seed in common"):
         record.difference("a", "clean", against="c")
@@ -82,7 +83,7 @@ def test_the_figure_of_gains_shows_the_differences_and_the_papers():
 @pytest.mark.parametrize(("name", "row"), records.MODELS.items())
 def test_a_shipped_model_scores_what_its_record_says(real_data, name, row):
     record, test = oatlab.recorded("controls"), oatlab.load("cifar10").test
-    assert describe_images(test) == record.rows[row]["data"]["test set"]
+    assert str(describe_images(test)) == record.rows[row]["data"]["test set"]
     report = oatlab.evaluate(oatlab.recorded_model(name), test, ["cw20"], size=2000)
     for metric in ("clean", "cw20"):
         assert report.accuracy[metric] == pytest.approx(record.values(row, metric)[0], abs=0.003)

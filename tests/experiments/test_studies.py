@@ -1,5 +1,7 @@
 """The code that makes the records, on tiny data."""
 
+from dataclasses import replace
+
 import pytest
 import tiny
 import torch
@@ -9,16 +11,17 @@ from oatlab import objectives
 from oatlab.attacks import Attack
 from oatlab.data.bias import cue_scores
 from oatlab.experiments import recipe, records, runner
-from oatlab.training import splits
 from studies import __main__ as command
 from studies import bias, design, ideas, search
 from studies.design import NotReady, Study
+
+TARGET = replace(tiny.target(200), catalogued=True)
 
 
 @pytest.fixture
 def study(tmp_path, monkeypatch):
     def load(name, size=None):
-        return tiny.target(200) if name == "cifar10" else oatlab.Dataset(tiny.ood())
+        return TARGET if name == "cifar10" else oatlab.Dataset(tiny.ood())
 
     monkeypatch.setattr(runner, "load", load)
     monkeypatch.setattr(records, "FOLDER", tmp_path)
@@ -45,8 +48,8 @@ def finish(*names):
 
 def test_a_record_holds_what_training_by_hand_gives_and_is_resumed(study):
     assert [finish("pair=*:0"), finish("pair"), finish("pair")] == [2, 2, 0]
-    record, config = oatlab.recorded("pair"), study.arms[1].setup.config
-    run = oatlab.Run(config.replace(seed=1), tiny.target(200), tiny.ood()).train(progress=False)
+    record, config = oatlab.recorded("pair"), study.arms[1].config
+    run = oatlab.Run(config.replace(seed=1), TARGET, tiny.ood()).train(progress=False)
     for checkpoint, model in {"last": run.model, "best": run.best_model()}.items():
         for metric, value in oatlab.evaluate(model, run.target.test).accuracy.items():
             assert record.values("oat", metric, checkpoint)[1] == pytest.approx(value)
@@ -60,7 +63,7 @@ def test_held_out_images_are_neither_trained_on_nor_from_the_test_set(study):
     def pixels(images):
         return {image.numpy().tobytes() for image in images.images}
 
-    train, validation = map(pixels, splits.split(run.config, run.target))
+    train, validation = map(pixels, (run.train_set, run.data.validation))
     assert len(run.target.test) == 40
     assert pixels(run.target.test) <= pixels(run.target.train) - train - validation
 
@@ -89,7 +92,7 @@ def test_every_family_may_choose_from_the_same_schedules(kind):
     for setting in search.SETTINGS[kind]:
         arms = list(search.arms(kind, setting))
         for family in search.FAMILIES:
-            steps = {arm.setup.config.steps for arm in arms if f"/{family}/" in arm.name}
+            steps = {arm.config.steps for arm in arms if f"/{family}/" in arm.name}
             assert steps == set(setting.lengths)
 
 

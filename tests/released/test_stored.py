@@ -119,9 +119,6 @@ def test_a_comparison_is_found_and_not_trained_again(no_training):
             for metric in ("clean", "pgd3", "worst"):
                 stored = [read_json(file)[key][metric] for file in files]
                 assert result.values(arm, metric, checkpoint) == stored
-        assert [it["accuracy"] for it in result.results[arm]] == [
-            read_json(file)["accuracy"] for file in files
-        ]
 
 
 def test_a_reproduction_is_found_and_gives_its_table_again(no_training):

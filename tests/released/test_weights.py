@@ -32,3 +32,9 @@ def test_in_float32_the_kits_own_network_ends_at_the_same_place(method, with_ood
     travelled = np.linalg.norm(wanted - inputs.flat(run.model))
     apart = np.linalg.norm(wanted - inputs.flat(run.train(progress=False).model))
     assert apart < 0.002 * travelled
+
+
+@pytest.fixture(autouse=True)
+def mirrored(monkeypatch):
+    """The release mirrored any images by default."""
+    monkeypatch.setattr(inputs, "CONFIG", inputs.CONFIG.replace(mirror=True))

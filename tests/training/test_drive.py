@@ -10,7 +10,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 import oatlab
-from oatlab.training import autosave
+from oatlab.training import checkpoint
 
 MAKE = "run = tiny.run(objective=loss, method='standard', steps=6)"
 LOSS = (
@@ -35,9 +35,42 @@ def test_a_kill_in_either_write_leaves_a_run_that_resumes(tmp_path, cut):
     os.truncate(out / cut, 1000)
     assert oatlab.Run.load(out).steps_done == 5
     resumed = tiny.run(out=out)
-    assert torch.load(out / "checkpoint.pt", weights_only=True)["steps_done"] == 5
+    assert resumed.steps_done == 5
     whole = tiny.run().train(progress=False)
     assert tiny.same_weights(resumed.train(progress=False).model, whole.model)
+
+
+@pytest.mark.parametrize("killed_in", range(4))
+def test_a_kill_while_an_extended_run_finishes_loses_nothing(tmp_path, monkeypatch, killed_in):
+    out, writes, save = tmp_path / "MyDrive/run", [], torch.save
+    run = tiny.run(out=out, schedule="constant").train(progress=False).extend(2)
+
+    def dying(content, file):
+        if len(writes) == killed_in:
+            raise SystemExit
+        writes.append(save(content, file))
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(torch, "save", dying)
+        run.train(progress=False)
+    resumed = tiny.run(out=out, schedule="constant", steps=14).train(progress=False)
+    assert tiny.same_weights(resumed.model, run.model)
+    assert tiny.same_weights(oatlab.Run.load(out).best_model(), run.best_model())
+
+
+def test_a_short_run_of_resnet18_writes_and_keeps_little(tmp_path, monkeypatch):
+    out, sizes, fsync = tmp_path / "MyDrive/run", [], os.fsync
+    monkeypatch.setattr(
+        os, "fsync", lambda file: sizes.append(os.fstat(file).st_size) or fsync(file)
+    )
+    for _ in range(2):  # The second time, it is finished.
+        config = tiny.config(model="resnet18", method="standard", steps=3, validate_every=1)
+        run = oatlab.Run(config, tiny.target(), out=out)
+        oatlab.live(run)
+        run.train()
+    weights = 4 * sum(weight.numel() for weight in run.model.parameters())  # 45 MB
+    assert 3 * weights < sum(sizes) < 6.1 * weights
+    assert sum(path.stat().st_size for path in run.folder.iterdir()) < 3.1 * weights
 
 
 @pytest.fixture
@@ -49,7 +82,7 @@ def session(tmp_path, monkeypatch):
         settings = Config(HistoryManager={"enabled": False})
         names = {"tiny": tiny, "oatlab": oatlab}
         shell = InteractiveShell.instance(config=settings, user_ns=names)
-        autosave._newest.clear()
+        checkpoint._autosaved.clear()
         for cell in cells:
             shell.run_cell(cell, store_history=True).raise_error()
         return names
@@ -57,7 +90,7 @@ def session(tmp_path, monkeypatch):
     monkeypatch.setenv("OATLAB_AUTOSAVE", str(tmp_path / "MyDrive"))
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
     monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # IPython replaces it
-    monkeypatch.setattr(autosave, "SECONDS", 0)
+    monkeypatch.setattr(checkpoint, "SECONDS", 0)
     yield session
     InteractiveShell.clear_instance()
 

@@ -132,8 +132,8 @@ def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path):
     ("change", "message"),
     [
         ({"alpha": 2}, "alpha was 1.0 and is now 2.0"),
-        ({"with_ood": False}, r"OOD set was 50 images \(\w+\) and is now absent"),
-        ({"model": tiny.without_batchnorm}, "own model was absent"),
+        ({"with_ood": False}, r"ood was 50 images \(\w+\) and is now absent"),
+        ({"model": tiny.without_batchnorm}, "model was absent"),
     ],
 )
 def test_a_different_run_is_refused_by_name_and_nothing_is_lost(tmp_path, change, message):
@@ -147,7 +147,7 @@ def test_changed_data_is_refused(tmp_path):
     tiny.run(False, out=tmp_path).train(until=3, progress=False)
     target = tiny.target()
     target.train.images[5, 0, 0, 0] ^= 1
-    with pytest.raises(UserError, match="the target set was"):
+    with pytest.raises(UserError, match="target was"):
         oatlab.Run(tiny.config(), target, out=tmp_path)
 
 
@@ -155,7 +155,7 @@ def test_a_rerun_cell_takes_the_folder_over(tmp_path):
     old = tiny.run(out=tmp_path).train(until=3, progress=False)
     assert tiny.run(out=tmp_path).train(progress=False).finished
     with pytest.raises(UserError, match="newer Run"):
-        old.save()
+        old.train()
     assert stored(tmp_path)["steps_done"] == 12
 
 
@@ -203,18 +203,17 @@ def test_the_advice_on_memory_can_be_followed_mid_run(tmp_path):
 
 
 def test_a_second_interrupt_saves_no_half_step(tmp_path):
-    calls = []
+    run = tiny.run(out=tmp_path, checkpoint_every=3)
+    while run.steps_done < 4:
+        run.advance()
 
-    def objective(model, batch, attack):
-        losses = oatlab.objectives.adversarial(model, batch, attack)
-        calls.append(1)
-        if len(calls) == 5:
-            signal.raise_signal(signal.SIGINT), signal.raise_signal(signal.SIGINT)
-        return losses
+    def interrupt_twice(*_):
+        signal.raise_signal(signal.SIGINT), signal.raise_signal(signal.SIGINT)
 
+    run.model.classifier.weight.register_hook(interrupt_twice)
     with pytest.raises(KeyboardInterrupt):
-        tiny.run(out=tmp_path, objective=objective, checkpoint_every=3).train(progress=False)
-    resumed = tiny.run(out=tmp_path, objective=objective)
+        run.train(progress=False)
+    resumed = tiny.run(out=tmp_path)
     assert resumed.steps_done == 3
     assert tiny.same_weights(resumed.train().model, tiny.run().train().model)
 

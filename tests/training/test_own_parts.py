@@ -192,7 +192,7 @@ def test_a_function_as_the_attack_gives_the_update_of_the_same_attack_as_an_obje
 
 def test_an_l2_attack_trains_and_validates_in_l2():
     run = own_run({"attack": Attack(0.5, 2, 0.3, norm="l2")}, steps=60, eps=0).train(progress=False)
-    report = oatlab.evaluate(run.model, run._validator.images, ["pgd10", "cw10"], 0.5, norm="l2")
+    report = oatlab.evaluate(run.model, run.data.validation, ["pgd10", "cw10"], 0.5, norm="l2")
     assert 0 < run.validation["robust"][-1] == report.accuracy["worst"] < report.accuracy["clean"]
 
 
@@ -204,8 +204,8 @@ def test_an_augmentation_draws_afresh_for_each_image():
 def test_own_parts_are_keys_of_an_arm_and_serve_the_teacher():
     arms = {"own": {**PARTS, "unlabelled": tiny.ood(20)}, "kit": {"attack": "nfgsm"}}
     found = oatlab.compare(tiny.config(), tiny.target(), arms, seeds=1, attacks=[])
-    inputs = {name: results[0]["inputs"] for name, results in found.results.items()}
-    assert (inputs["own"]["own attack"], inputs["kit"]["own attack"]) == ("fgsm", None)
+    own, kit = found.runs["inputs"]
+    assert own["attack"].startswith("fgsm") and "attack" not in kit
 
 
 @pytest.mark.parametrize(
@@ -239,17 +239,8 @@ def test_a_setting_that_agrees_with_the_optimiser_is_taken():
 )
 def test_other_parts_cannot_resume_a_run(tmp_path, change):
     own_run(out=tmp_path).train(until=2, progress=False)
-    with pytest.raises(UserError, match=f"own {next(iter(change))} was"):
+    with pytest.raises(UserError, match=f"{next(iter(change))} was"):
         own_run(PARTS | change, out=tmp_path)
-
-
-@pytest.mark.parametrize(
-    ("name", "size", "told"), [("mine", 1000, 1), ("mine", 900, 0), ("svhn", 1000, 0)]
-)
-def test_own_images_are_not_cut_without_a_word(name, size, told, capsys):
-    target = dataclasses.replace(tiny.target(1200), name=name)
-    oatlab.Run(tiny.config(train_size=size), target)
-    assert capsys.readouterr().out.count("of your 1,200") == told
 
 
 def test_a_stored_run_is_read_with_no_data_and_its_writer_goes_on(tmp_path):
@@ -262,7 +253,7 @@ def test_a_stored_run_is_read_with_no_data_and_its_writer_goes_on(tmp_path):
     with pytest.raises(UserError, match=r"target=\.\.\., ood=\.\.\., optimiser=\.\.\."):
         found.train()
     assert run.train(progress=False).finished
-    with pytest.raises(UserError, match=r"checkpoint\.pt"):
+    with pytest.raises(UserError, match="holds no run"):
         oatlab.Run.load(tmp_path / "elsewhere")
 
 
@@ -322,7 +313,7 @@ def test_numpy_values_and_generators_are_taken_as_plain_ones(tmp_path):
         "alpha": torch.tensor(1.0),
     }
     run = tiny.run(out=tmp_path, **odd).train(until=1, progress=False)
-    assert repr(run.config) == repr(tiny.config(**plain))
+    assert repr(run.config) == repr(tiny.config(**plain, mirror=False))
     assert tiny.run(out=tmp_path, **plain).steps_done == 1
 
 

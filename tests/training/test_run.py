@@ -105,7 +105,7 @@ def test_an_ood_set_smaller_than_a_batch_and_of_another_shape_fills_its_half():
 )
 def test_validation_images_are_training_images_outside_the_subset(train_size, sizes, capsys):
     run = tiny.run(train_size=train_size)
-    parts = run.train_set, run._validator.images, run.target.train
+    parts = run.train_set, run.data.validation, run.target.train
     train, validation, pool = ({x.numpy().tobytes() for x in part.images} for part in parts)
     assert (len(train), len(validation)) == sizes
     assert not train & validation
@@ -119,7 +119,7 @@ def test_the_best_checkpoint_is_chosen_on_validation_data_alone():
     other = oatlab.Dataset(target.train, tiny.images(8, seed=9))
     run, blind = (oatlab.Run(config, each).train(progress=False) for each in (target, other))
     assert tiny.same_weights(run.best_model(), blind.best_model())
-    best = oatlab.evaluate(run.best_model(), run._validator.images, []).accuracy["clean"]
+    best = oatlab.evaluate(run.best_model(), run.data.validation, []).accuracy["clean"]
     assert best == max(run.validation["clean"]) > min(run.validation["clean"])
     replay = oatlab.Run(config, target).train(until=run.best_step, progress=False)
     assert tiny.same_weights(run.best_model(), replay.model)
@@ -127,7 +127,7 @@ def test_the_best_checkpoint_is_chosen_on_validation_data_alone():
 
 def test_the_papers_rule_chooses_on_the_test_set_after_the_first_decay():
     run = trained(selection="paper", schedule="step", validate_every=1, train_size=None)
-    assert run._validator.images is run.target.test
+    assert run.data.validation is run.target.test
     assert len(run.train_set) == 80
     late = run.validation["robust"][7:]
     assert run.best_step > 6
@@ -146,7 +146,7 @@ def test_unlabelled_images_are_labelled_by_a_standard_model():
     extra, settings = tiny.images(60, seed=7), {"steps": 100, "batch_size": 16}
     run = tiny.run(unlabelled=oatlab.ImageSet(extra.images), **settings)
     teacher = trained(False, method="standard", **settings).model.eval()
-    labels = run._sampler.streams["unlabelled"].labels
+    labels = run._trainer.sampler.streams["unlabelled"].labels
     assert torch.equal(labels, teacher(extra.images / 255).argmax(1))
     assert (labels == extra.labels).float().mean() > 0.7
 

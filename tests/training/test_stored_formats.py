@@ -9,8 +9,7 @@ import torch
 
 import oatlab
 from oatlab.cli import main
-from oatlab.training.folder import CHECKPOINT_FORMAT
-from oatlab.training.results import RESULT_FORMAT
+from oatlab.training.checkpoint import CHECKPOINT_FORMAT, RESULT_FORMAT
 
 STORED = Path(__file__).parent / "stored"
 CONFIG = oatlab.Config(width=1, steps=6, batch_size=4, train_size=8, val_size=4, device="cpu")
