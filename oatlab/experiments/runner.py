@@ -36,7 +36,7 @@ class Arm:
     ood: Any = None
     unlabelled: Any = None
     pixels: int | None = None  # the size that a named target is loaded at
-    parts: Mapping[str, Any] = field(default_factory=dict)  # the other keywords of Run
+    parts: Any = field(default_factory=dict)  # the other keywords of Run, or a function to them
     train: Callable[[Run], object] = lambda run: run.train()
     folder: str | None = None  # by default, experiments that share a run train it once
 
@@ -78,7 +78,8 @@ class Arm:
         size = config.train_size if isinstance(self.target, str) else None
         if isinstance(size, int) and size > len(as_target(target).train):
             config = config.replace(train_size=None)
-        inputs = {"config": config, "target": target, "ood": resolved(self.ood), **self.parts}
+        inputs = {"config": config, "target": target, "ood": resolved(self.ood)}
+        inputs |= resolved(self.parts)
         if isinstance(inputs.get("model"), nn.Module):
             inputs["model"] = copy.deepcopy(inputs["model"])  # Each run starts afresh.
         if self.unlabelled == SPARE:
@@ -105,7 +106,7 @@ def run_arms(arms: Sequence[Arm], out: str | Path | None, title: str) -> Record:
             if distributed.rank() == 0:
                 of_arm, of_run = _test(arm, run)
                 row |= {**of_arm, "runs": [*row["runs"], of_run]}
-                models[arm.name, seed] = _models_of(run, arm.parts.get("model"))
+                models[arm.name, seed] = _models_of(run, arm)
         except Exception as error:
             errors.append(error)
             # The other processes of a torchrun job would wait for this one for ever.
@@ -212,14 +213,14 @@ def _test(arm: Arm, run: Run) -> tuple[dict[str, Any], dict[str, Any]]:
     return of_arm, of_run
 
 
-def _models_of(run: Run, given: Any) -> Callable[[str], nn.Module]:
+def _models_of(run: Run, arm: Arm) -> Callable[[str], nn.Module]:
     """The run's "last" or "best" model. Those of a run with a folder are read when asked for."""
     if run.folder:
-        return functools.partial(_stored_model, run.folder, given)
+        return functools.partial(_stored_model, run.folder, arm)
     kept = {"last": copy.deepcopy(run.model).eval().cpu(), "best": run.best_model().cpu()}
     return lambda checkpoint: copy.deepcopy(kept[checkpoint])
 
 
-def _stored_model(folder: Path, given: Any, checkpoint: str) -> nn.Module:
-    run = Run.load(folder, model=given)
+def _stored_model(folder: Path, arm: Arm, checkpoint: str) -> nn.Module:
+    run = Run.load(folder, model=arm.inputs().get("model"))
     return run.best_model() if checkpoint == "best" else run.model
