@@ -1,19 +1,18 @@
-"""What the image notebooks share: a scale, the runs of a table's rows, and rows of pictures."""
+"""What the image notebooks share: a scale, labels for comparisons, and rows of pictures."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import replace
 
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from oatlab.evaluation import evaluate
-from oatlab.experiments import recipe, recorded, start
-from oatlab.experiments.runner import Arm
+from oatlab.experiments import recipe
+from oatlab.experiments.records import Record
 from oatlab.messages import announce
 from oatlab.training import Run
-from oatlab.views import records, style
+from oatlab.views import style
 
-__all__ = ["Lesson", "gallery"]
+__all__ = ["Lesson", "gallery", "labelled", "mark_unfinished"]
 
 
 class Lesson:
@@ -31,33 +30,19 @@ class Lesson:
         """A number of steps or images: as given, but a few at the quick scale."""
         return max(4, min(40, count // 40)) if self.scale == "quick" else count
 
-    def row(self, table: str, name: str, **changes: Any) -> Arm:
-        """A row of `oatlab reproduce TABLE`. `changes` are `recipe`'s: settings, or use={...}."""
-        return recipe(table, self.scale, rows=[name], **changes).rows[0]
 
-    def run(self, table: str, name: str, seed: int = 0, **changes: Any) -> Run:
-        """The row's run. A small one starts afresh each time; a long one resumes from results/."""
-        out = "results" if self.scale in ("colab", "paper") else None
-        return start(self.row(table, name, **changes), seed, out)
+def labelled(record: Record, labels: Mapping[str, str]) -> Record:
+    """The arms that `labels` names, in that order, and with those labels in figures."""
+    record = record.select(*labels)
+    return replace(record, arms=record.arms.loc[list(labels)].assign(label=list(labels.values())))
 
-    def beside(self, table: str, runs: Mapping[str, Run], checkpoint: str = "last") -> Figure:
-        """Test your runs, by row, as the record's were, and draw them among its seeds."""
-        record, yours = recorded(table).select(*runs), {}
-        for name, run in runs.items():
-            arm = self.row(table, name)
-            model = run.best_model() if checkpoint == "best" else run.model
-            metrics = ["clean", *arm.attacks]
-            assert run.target.test is not None
-            options: dict[str, Any] = {"size": arm.test_size, **arm.test}
-            report = evaluate(model, run.target.test, arm.attacks, arm.config.eps, **options)
-            yours[name] = report.accuracy
-            figures = ", ".join(f"{it} {yours[name][it]:.1%}" for it in metrics)
-            announce(f"Your {record.label(name)}: {figures}")
-            if not run.finished:
-                announce(f"It stopped at step {run.steps_done:,}, unlike the recorded runs.")
-        if self.scale != "class":
-            announce(f"Your runs are at {self.scale} scale, and the recorded ones at class scale.")
-        return records.levels(record, metrics, checkpoint, yours)
+
+def mark_unfinished(runs: Mapping[str, Run]) -> dict[str, Run]:
+    """The same runs, for a comparison. The name of one that was stopped early says so."""
+    return {
+        name if run.finished else f"unfinished {name} (step {run.steps_done:,})": run
+        for name, run in runs.items()
+    }
 
 
 def gallery(
