@@ -118,10 +118,13 @@ def test_the_search_for_solutions_finds_those_of_a_master(tmp_path):
     assert leaks(tmp_path) == list(solutions()) != []
 
 
-def test_broken_links_fail_the_build_and_a_linked_master_stays_out(tools, tmp_path, capfd):
+def test_a_build_reports_broken_links_keeps_attachments_and_leaves_out_a_master(tools, tmp_path, capfd):
     root, site = tmp_path / "checkout", tmp_path / "site"
     shutil.copytree(masters.FOLDER, root / "notebooks/assignments")
     lesson = nbformat.v4.new_markdown_cell("# Lesson\n\n## Part\n\n$\\nosuchcommand$")
+    lesson.source += "\n\n![A picture](attachment:picture.png)"
+    picture = base64.b64encode((ROOT / "docs/images/panel.png").read_bytes()).decode()
+    lesson.attachments = {"picture.png": {"image/png": picture}}
     nbformat.write(nbformat.v4.new_notebook(cells=[lesson]), root / "notebooks/00_lesson.ipynb")
     (root / "README.md").write_text(
         "# Course\n\n[good](notebooks/00_lesson.ipynb#part) [page](no-page.md) "
@@ -135,6 +138,8 @@ def test_broken_links_fail_the_build_and_a_linked_master_stays_out(tools, tmp_pa
     assert all(fault in reported for fault in ("no-page", "no-part", "nosuchcommand"))
     assert "#part" not in reported
     assert not list(site.rglob("assignment*"))
+    for made in ("notebooks/00_lesson.html", "notebooks/00_lesson-slides.html"):
+        assert picture in (site / made).read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
