@@ -1,19 +1,28 @@
-"""The docs' reference is whole, their example runs, and their links lead somewhere."""
+"""The docs' examples run, their names exist, and their links lead somewhere."""
 
 import re
+import shutil
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
 import pytest
+import safetensors.torch
+import tiny
+from PIL import Image
+from torch.utils.data import DataLoader, TensorDataset
 
 import oatlab
+from oatlab.data.catalogue import CIFAR10
+from oatlab.data.store import save
+from oatlab.models.from_timm import architecture
 from studies import claims
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
     path.relative_to(ROOT).as_posix()
-    for pattern in ("README.md", "docs/*.md", "notebooks/*.ipynb")
+    for pattern in ("README.md", "CHANGELOG.md", "docs/*.md", "notebooks/*.ipynb")
     for path in sorted(ROOT.glob(pattern))
 ]
 API = (ROOT / "docs/api.md").read_text(encoding="utf-8")
@@ -33,11 +42,68 @@ def test_every_name_in_the_reference_exists():
         assert all(hasattr(import_module(module), name) for name in names), module
 
 
-def test_the_worked_example_of_a_new_method_runs(capsys):
-    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
-    code = re.search(r"```python\n(.*?)```", page, re.S)[1]
-    exec(code.replace("steps=300", "steps=3, val_size=0").replace("seeds=3", "seeds=1"), {})
-    assert re.search(r"pairing \+ OAT .*\d+\.\d", capsys.readouterr().out)
+@pytest.fixture(scope="module")
+def readers_folder(tmp_path_factory):
+    """Generated images under the names that the examples use. It is the data folder too."""
+    folder = tmp_path_factory.mktemp("examples")
+    for seed, (name, count) in enumerate({"cifar10": 20_000, "cifar100": 400, "svhn": 400}.items()):
+        train, test = (tiny.images(n, 2 * seed + (n == 60), 16, 10) for n in (count, 60))
+        test.images[::3] = 255 - test.images[::3]  # Some must conflict with a bias in brightness.
+        save(oatlab.Dataset(train, test, CIFAR10 if name == "cifar10" else ()), folder / name)
+    places = ["photographs/{label}/{n}.png", "other_photographs/{n}.png", "scenes/{n}.png"]
+    places += ["BAR/train/{label}_{n}.png", "BAR/test/{label}_{n}.png", "coco/{n}.png"]
+    for seed, place in enumerate([*places, "export/{n}.png"], 10):
+        for n, image in enumerate(tiny.images(30, seed, 16).images):
+            (file := folder / place.format(label="ab"[n % 2], n=n)).parent.mkdir(0o777, True, True)
+            Image.fromarray(image.permute(1, 2, 0).numpy()).save(file)
+            if "export" in place:
+                file.with_suffix(".txt").write_text(f"{n % 2} 0.5 0.5 0.1 0.1")
+    shutil.make_archive(folder / "my-photos", "zip", folder / "scenes")
+    weights = architecture("resnet18.a1_in1k").network.state_dict()  # random ones
+    safetensors.torch.save_file(weights, folder / "resnet18.a1_in1k.safetensors")
+    return folder
+
+
+# These are not programs: the cells of an assignment, and a reader, which has a test of its own.
+FRAGMENT = re.compile("# VARIANT|BEGIN SOLUTION|# CHECK|def recognises")
+SMALLER = {
+    "seeds=3": "seeds=1",
+    "range(10)": "range(1)",
+    "size=64": "size=16",
+    "{300: 1.0}": "{1: 1.0}",
+    "keep=3000": "keep=30",
+    '"table1", "colab", rows=["cifar10/oat-pgd"]': '"table2", "quick", rows=["cifar10/oat-svhn"]',
+}
+WITH_EXAMPLES = [
+    it for it in PAGES if it.endswith(".md") and "```python" in (ROOT / it).read_text("utf-8")
+]
+
+
+@pytest.mark.filterwarnings("ignore::oatlab.messages.OatlabWarning")  # of runs of three steps
+@pytest.mark.parametrize("page", WITH_EXAMPLES)
+def test_a_pages_examples_run_in_order(page, readers_folder, monkeypatch):
+    monkeypatch.chdir(readers_folder)
+    monkeypatch.setenv("OATLAB_DATA", str(readers_folder))
+    monkeypatch.setenv("OATLAB_CACHE", str(readers_folder / "cache"))
+    check = oatlab.Config.__post_init__
+
+    def shortened(config):
+        vars(config).update(steps=min(config.steps or 3, 3), val_size=min(config.val_size, 20))
+        check(config)
+
+    monkeypatch.setattr(oatlab.Config, "__post_init__", shortened)
+    images, labels = tiny.images(8).images / 255, tiny.images(8).labels
+    names = {"oatlab": oatlab, "images": images, "labels": labels, "model": tiny.network()}
+    names |= dict.fromkeys(
+        ("loader", "ood_loader", "test_loader"), DataLoader(TensorDataset(images, labels), 4)
+    )
+    names |= {"target": oatlab.load("cifar10"), "pool": oatlab.load("svhn")}
+    for code in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S):
+        if FRAGMENT.search(code) or ("onnx" in code and not find_spec("onnxscript")):
+            continue
+        for large, small in SMALLER.items():
+            code = code.replace(large, small)
+        exec(code, names)
 
 
 @pytest.mark.parametrize("suffix", [".digits", ".txt"])  # the second could be a table of labels
