@@ -74,9 +74,11 @@ SMALL = Config(
 
 def small_arm(choice: str, name: str, held_out: bool, ood: str | None, **settings: Any) -> Arm:
     """The row at half its resolution and half its width, which takes a sixteenth of the work."""
+    # Without pooling, images of 40 px give the residual stages the same size, and the same cost.
+    pixels = 40 if choice == "unpooled-stem" else 80
 
     def target(seed: int) -> Dataset:
-        full = as_target(load("imagenette-160", 80))
+        full = as_target(load("imagenette-160", pixels))
         return design.with_held_out(full, SMALL.replace(seed=seed)) if held_out else full
 
     source = str(data_folder() / "scenes.tar.gz") if ood == "scenes" else ood

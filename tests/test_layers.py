@@ -1,6 +1,7 @@
 """Each layer of the package imports only from those before it."""
 
 import ast
+import graphlib
 from pathlib import Path
 
 import pytest
@@ -56,3 +57,20 @@ def test_imports_point_downwards():
 @pytest.mark.parametrize("name", dir(oatlab))
 def test_every_top_level_name_loads(name):
     assert getattr(oatlab, name).__name__.endswith(name)
+
+
+def test_no_modules_import_one_another_in_a_circle():
+    files = {
+        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path for path in FILES
+    }
+    graph = {}
+    for module, path in files.items():
+        tree = ast.parse(path.read_text(encoding="utf-8"))
+        for node in ast.walk(tree):
+            if isinstance(node, ast.If) and getattr(node.test, "id", "") == "TYPE_CHECKING":
+                node.body = []
+        found = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
+        names = {f"{node.module}.{alias.name}" for node in found for alias in node.names}
+        names |= {node.module for node in found}
+        graph[module] = names & files.keys()
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) >= len(files)

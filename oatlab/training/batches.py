@@ -187,7 +187,7 @@ class Stream:
 
 def _checked_weights(given: Any, data: RunData) -> Tensor:
     """The weights of the images that the run trains on."""
-    weights, count = torch.as_tensor(np.array(given, dtype=float)), len(data.target.train)
+    weights, count = torch.tensor(np.asarray(given).astype(float)), len(data.target.train)
     if weights.shape != (count,) or not (weights.isfinite() & (weights >= 0)).all():
         raise UserError(
             f"sample_weights takes {count:,} finite numbers, 0 or more: one for each image of "

@@ -1,9 +1,11 @@
 """Figures of a record. Each shows every seed, and says so if it was recorded and not run here."""
 
+from __future__ import annotations
+
 import math
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,9 +13,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from oatlab.data.generated import GENERATORS
-from oatlab.experiments.recipes import Recipe
-from oatlab.experiments.records import Record
 from oatlab.views import style
+
+if TYPE_CHECKING:  # Record.plot imports this module
+    from oatlab.experiments.recipes import Recipe
+    from oatlab.experiments.records import Record
 
 __all__ = ["curves", "gains", "levels", "of_recipe", "sweep"]
 

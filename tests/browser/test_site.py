@@ -118,7 +118,9 @@ def test_the_search_for_solutions_finds_those_of_a_master(tmp_path):
     assert leaks(tmp_path) == list(solutions()) != []
 
 
-def test_a_build_reports_broken_links_keeps_attachments_and_leaves_out_a_master(tools, tmp_path, capfd):
+def test_a_build_reports_broken_links_keeps_attachments_and_leaves_out_a_master(
+    tools, tmp_path, capfd
+):
     root, site = tmp_path / "checkout", tmp_path / "site"
     shutil.copytree(masters.FOLDER, root / "notebooks/assignments")
     lesson = nbformat.v4.new_markdown_cell("# Lesson\n\n## Part\n\n$\\nosuchcommand$")

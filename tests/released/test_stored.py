@@ -1,4 +1,7 @@
-"""Whatever release 0.1.0 stored opens whole. It wrote the files of stored/ itself: see make.py."""
+"""Whatever release 0.1.0 stored opens whole. It wrote the files of stored/ itself.
+
+Never write them again with today's kit: they stand for what users have.
+"""
 
 import csv
 import json
