@@ -109,12 +109,13 @@ def _try_train(answer: Function) -> None:
     answer(model.eval(), batches, 0.3, _training_attack)
 
 
-def _try_attack(answer: Function, *settings: float) -> None:
+def _try_attack(answer: Function, first: tuple[float, ...], second: tuple[float, ...]) -> None:
+    """Call an attack with two sets of the arguments that follow the labels."""
     model, images, labels, _ = _case()
-    attacked = answer(model.eval(), images, labels.argmax(1), *settings)
-    answer(model, attacked, labels, *settings)  # as PGD does, with each step's result
+    attacked = answer(model.eval(), images, labels.argmax(1), *first)
+    answer(model, attacked, labels, *second)  # as PGD does, with each step's result
     # Without BatchNorm, an answer gives the same images whether or not it switches to eval mode.
-    answer(*_case(batch_norm=False)[:3], *settings)
+    answer(*_case(batch_norm=False)[:3], *second)
 
 
 oat_loss = TensorExercise(
@@ -147,7 +148,7 @@ train = TensorExercise(
 
 fgsm = TensorExercise(
     reference=_fgsm,
-    cases=lambda answer: [_try_attack(answer, eps) for eps in (0.2, 0.03)],
+    cases=lambda answer: _try_attack(answer, (0.2,), (0.03,)),
     hint="Take the loss's gradient at `images.detach()`, add ε times its sign, and clamp.",
     mistakes={
         "That lowers the loss. An attack climbs it.": "downhill",
@@ -158,7 +159,7 @@ fgsm = TensorExercise(
 
 pgd = TensorExercise(
     reference=_pgd,
-    cases=lambda answer: [_try_attack(answer, 0.3, steps, 0.11) for steps in (2, 6)],
+    cases=lambda answer: _try_attack(answer, (0.3, 2, 0.11), (0.3, 6, 0.11)),
     hint="Start at the images. After each FGSM step, clamp to images − ε and images + ε.",
     mistakes={
         "A pixel has moved more than ε from the original image.": "no projection",
