@@ -103,9 +103,7 @@ def install_torch() -> None:
         return
     settings = output(str(PYTHON), "-m", "pip", "config", "list")  # the environment's too
     if re.search(r"\.(index-url|extra-index-url|no-index|find-links)=", settings):
-        print(
-            "pip is set to a package source of your own, so PyTorch comes from there.", flush=True
-        )
+        print("pip is set to a custom package source, so PyTorch comes from there.", flush=True)
         return
     print(f"Choosing PyTorch's build for this machine: {build}.", flush=True)
     by_uv = ["-m", "uv", "pip", "install", "--no-config", "--python", str(PYTHON)]
@@ -119,7 +117,7 @@ def install_torch() -> None:
 
 
 def torch_build(system: str, cards: "list[float]") -> "str | None":
-    """uv's name for the build, or None for pip's own: CUDA on Linux, and the CPU's elsewhere."""
+    """uv's name for the build, or None for pip's default: CUDA on Linux, and CPU elsewhere."""
     if system == "darwin":
         return None
     if not cards:

@@ -85,9 +85,9 @@ def is_archive(head: bytes) -> bool:
 
 
 def walk(path: Path, skip: Path | None = None) -> Iterator[Member]:
-    """The files of a folder or archive, without system litter or the folder `skip`.
+    """The files of a folder or archive, without system files or the folder `skip`.
 
-    Any other file is its own only member.
+    Any other file is returned as the only member.
     """
     if path.is_dir():
         for folder, prefix, files in scan(path, skip):
@@ -108,7 +108,7 @@ def walk(path: Path, skip: Path | None = None) -> Iterator[Member]:
 
 
 def walk_zip(packed: Member, limit: ExpansionLimit | None = None) -> Iterator[Member]:
-    """The files of a zip. One that cannot be read raises when it is opened, and spares the rest."""
+    """The files of a zip. An unreadable one raises only when it is opened."""
     limit = limit or ExpansionLimit(packed.name, packed.size)
 
     def open_member(info: zipfile.ZipInfo) -> IO[bytes]:
@@ -139,8 +139,8 @@ def walk_tar(packed: Member) -> Iterator[Member]:
             if not info.isdir() and _is_wanted(name := _tidy(info.name)):
                 opener = partial(archive.extractfile, info) if info.isfile() else _refuse_link
                 yield Member(name, info.size, info.mtime, opener)
-        # tarfile takes a file that stops between two members for a whole one. Reading on to the
-        # end also makes gzip verify its checksum.
+        # tarfile takes a file that stops between two members for a complete one. Reading on to
+        # the end also makes gzip verify its checksum.
         marked = archive.fileobj.tell() == archive.offset + tarfile.BLOCKSIZE
         if not marked or any(archive.fileobj.read(2**20)[: tarfile.BLOCKSIZE]):
             raise EOFError("its end marker is missing")
@@ -192,7 +192,7 @@ def _entries(folder: str) -> Iterator[os.DirEntry]:
     if os.scandir not in os.supports_fd:
         yield from os.scandir(folder)
         return
-    # Through a descriptor, the system need not walk down the whole path for every file.
+    # Through a descriptor, the system need not resolve the full path for every file.
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         yield from os.scandir(descriptor)

@@ -1,4 +1,4 @@
-"""Writing files so that a crash or a full disk leaves the previous version whole; reading text."""
+"""Atomic writes, which keep the previous version after a crash or a full disk; reading text."""
 
 import contextlib
 import os
@@ -19,7 +19,7 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "cp1251"]
 
 @contextlib.contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
-    """A hidden place to build a file or folder in. It is renamed to `path` once it is whole."""
+    """A hidden path to build a file or folder at. It is renamed to `path` once it is complete."""
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
         yield partial

@@ -17,7 +17,7 @@ def derive(*key: int | str) -> int:
 
 
 def generator(*key: int | str, device: torch.device = CPU) -> torch.Generator:
-    # MPS draws on the CPU: its own generator lacks some distributions in older releases.
+    # MPS draws on the CPU: the MPS generator lacks some distributions in older torch.
     return torch.Generator(device if device.type == "cuda" else CPU).manual_seed(derive(*key))
 
 
@@ -25,7 +25,7 @@ def generator(*key: int | str, device: torch.device = CPU) -> torch.Generator:
 def seeded(*key: int | str, device: torch.device = CPU) -> Iterator[None]:
     """Seed the global generators of torch, NumPy and Python, then put them back.
 
-    Weight initialisation, dropout and a user's own objective or augmentation draw from them.
+    Weight initialisation, dropout and a user's objective or augmentation draw from them.
     """
     generators = [torch.default_generator]
     if device.type == "cuda":

@@ -27,7 +27,7 @@ class Slide:
 
 
 def deck(body: str, page: str) -> str:
-    """The slides, as a page, for the lesson whose own page is named `page` and holds `body`."""
+    """The slides, as a page, for the lesson whose page is named `page` and holds `body`."""
     soup = BeautifulSoup(body, "html.parser")
     for permalink in soup.select("a.headerlink"):
         permalink.decompose()

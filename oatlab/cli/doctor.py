@@ -61,7 +61,7 @@ run = oatlab.Run(config, planted.shapes(), planted.other_shapes())
 run.step()
 print(run.device)
 """
-# Faults that installing the same packages again would not mend, by a phrase of their message.
+# Faults that installing the same packages again would not fix, by a phrase of their message.
 KNOWN_FAULTS = {
     ("DLL load failed", "WinError 126", "WinError 1114"): (
         "Install Microsoft's Visual C++ Redistributable (x64), then try again."
@@ -87,7 +87,7 @@ class Finding(NamedTuple):
 
 
 def add_doctor_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "Uses no network. The exit status is 1 if something must be mended."
+    parser.epilog = "Uses no network. The exit status is 1 if something must be fixed."
     about = "instead, train on the GPU, compare it with the CPU, and project each recipe's time"
     parser.add_argument("--gpu", action="store_true", help=about)
 
@@ -99,18 +99,18 @@ def run_doctor(args: argparse.Namespace) -> int:
         if finding.cure:
             print(f"     {finding.cure}", flush=True)
         failures += finding.state == "FAIL"
-    print(f"\n{failures} to mend." if failures else "\nThe kit is ready.")
+    print(f"\n{failures} to fix." if failures else "\nThe kit is ready.")
     return 1 if failures else 0
 
 
 def examine() -> Iterator[Finding]:
     system = f"{platform.system()} {platform.machine()}"
     yield Finding("ok", "oatlab", f"{__version__}, Python {platform.python_version()}, {system}")
-    whole = True
+    packages_work = True
     for subject, (packages, code) in PACKAGE_CHECKS.items():
         yield (finding := run_check(subject, code, f"Run: {PIP} --force-reinstall {packages}"))
-        whole = whole and finding.state == "ok"
-    if whole:  # Otherwise these would only fail for the same reason.
+        packages_work = packages_work and finding.state == "ok"
+    if packages_work:  # Otherwise these would only fail for the same reason.
         yield from _widgets()
         yield from _device()
         yield from _data()
@@ -162,7 +162,7 @@ def run_check(subject: str, code: str, usual_cure: str) -> Finding:
 def _widgets() -> Iterator[Finding]:
     """ipywidgets has a half in the kernel and a half in the page, and they must match."""
     if "COLAB_RELEASE_TAG" in os.environ:
-        return  # Colab brings its own page.
+        return  # Colab provides the front end.
     try:
         majors = [
             metadata.version(name).split(".")[0] for name in ("ipywidgets", "jupyterlab_widgets")

@@ -79,4 +79,4 @@ def copy_notebooks(folder: Path) -> None:
     if copied:
         announce(f"Copied {copied} notebook{'s' if copied > 1 else ''} to {folder}.")
     if kept:
-        announce(f"Kept your own {', '.join(kept)}. Rename or delete one to get a fresh copy.")
+        announce(f"Kept your edited {', '.join(kept)}. Rename or delete one to get a fresh copy.")

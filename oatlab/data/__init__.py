@@ -1,4 +1,4 @@
-"""Images and where they come from: the catalogue, a user's own files, and the cache."""
+"""Images and where they come from: the catalogue, a user's files, and the cache."""
 
 from importlib.util import find_spec
 

@@ -27,7 +27,7 @@ def brightness(images: Tensor) -> Tensor:
 
 
 def blueness(images: Tensor) -> Tensor:
-    """Blue, less the mean of red and green."""
+    """Blue, minus the mean of red and green."""
     if images.shape[1] != 3:
         raise UserError('Greyscale images have no blueness. Use cue="brightness", or a function.')
     red, green, blue = images.mean((2, 3)).unbind(1)

@@ -17,7 +17,7 @@ from oatlab.messages import UserError, announce
 
 # Raise this when a reader would give other pixels, labels or order for the same file.
 VERSION = 1
-# Raise this instead when only a user's own files would be read differently. Catalogue sets then
+# Raise this instead when only a user's files would be read differently. Catalogue sets then
 # need no decoding again.
 LAYOUT_VERSION = " layout 4"
 

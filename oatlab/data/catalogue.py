@@ -18,7 +18,7 @@ class CatalogueEntry:
     credit: str
     terms: str
     how: str = ""  # what to do when it cannot be downloaded; {place} is where the file belongs
-    full: tuple[int, int] = (0, 0)  # training and test images of the whole set; 0 if unknown
+    full: tuple[int, int] = (0, 0)  # training and test images of the published set; 0 if unknown
     options: Options = field(default_factory=Options)
     aliases: tuple[str, ...] = ()  # other names that its file may have, such as the publisher's
     generated: bool = False
@@ -258,7 +258,7 @@ def _cifar(name: str, folder: str, train: str, test: str, official: str) -> Down
         Remote(f"{hub}/train-00000-of-00001.parquet", train),
         Remote(f"{hub}/test-00000-of-00001.parquet", test),
     )
-    # The authors' own host comes second because it is often very slow.
+    # The authors' host comes second because it is often very slow.
     archive = Remote(f"https://www.cs.toronto.edu/~kriz/cifar-{name}-binary.tar.gz", official)
     return Download(150, (parquet, (archive,)))
 
@@ -348,7 +348,7 @@ def availability(name: str) -> Availability:
     """Whether a catalogue entry is here, and how to get it. Uses no network and decodes nothing."""
     if name not in CATALOGUE:
         if os.path.exists(os.path.expanduser(name)):
-            return Availability(True, False, "It is a file or folder of your own.")
+            return Availability(True, False, "It is a local file or folder.")
         raise UserError(f"{name!r} is not in the catalogue. {suggestion(name)}")
     if CATALOGUE[name].generated:
         return Availability(True, False, "It is generated when it is loaded.")

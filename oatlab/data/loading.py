@@ -49,7 +49,7 @@ def load(
         dataset, notes = _load_entry(source, size, label)
         dataset = replace(dataset, catalogued=True)
     elif isinstance(source, str | os.PathLike):
-        dataset, notes = _load_own(source, size, label)
+        dataset, notes = _load_user_path(source, size, label)
     elif isinstance(source, torch.utils.data.Dataset) and hasattr(source, "__len__"):
         dataset, notes = torch_datasets.read(source, size)
     else:
@@ -111,7 +111,7 @@ def _download(name: str) -> Path:
     return download(name)
 
 
-def _load_own(
+def _load_user_path(
     source: "str | os.PathLike[str]", size: int | None, label: LabelFunction | None
 ) -> Loaded:
     path = Path(os.path.abspath(os.path.expanduser(source)))
@@ -160,7 +160,7 @@ def _load_path(
 
 
 def _open_tiny_images(path: Path) -> Dataset:
-    """80 Million Tiny Images: 243 GB of raw pixels, which are read where they lie."""
+    """80 Million Tiny Images: 243 GB of raw pixels, which are read in place."""
     count, rest = divmod(path.stat().st_size, 3 * 32 * 32)
     if rest or not count:
         raise UserError(f"{path} is cut short: it should have 3,072 bytes an image.")

@@ -13,8 +13,6 @@ from oatlab import seeds
 from oatlab.data.sets import Dataset, ImageSet
 from oatlab.messages import UserError
 
-__all__ = ["other_shapes", "shapes", "textures"]
-
 SIZE = 16
 STRENGTH = 4 / 255
 

@@ -78,7 +78,7 @@ class ImageFile:
 
 
 class Draft:
-    """A prepared set in the making. Readers fill it in."""
+    """A prepared set that is being written. Readers fill it in."""
 
     def __init__(self, folder: Path, files: contextlib.ExitStack) -> None:
         self.folder, self._files = folder, files
@@ -169,7 +169,7 @@ def open_set(folder: Path) -> tuple[Dataset, list[str]]:
         manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
         if manifest["format"] not in (FORMAT, _CROPS_FORMAT):
             raise ValueError(f"it has format {manifest['format']}, which needs a newer oatlab")
-        _verify(folder, manifest.get("checksums", {}))  # the first release wrote none
+        _verify(folder, manifest.get("checksums", {}))  # a manifest may have none
         train, test = (_open_split(folder, name, manifest) for name in ("train", "test"))
         assert train is not None
         skipped = tuple(manifest["skipped"])
@@ -179,7 +179,7 @@ def open_set(folder: Path) -> tuple[Dataset, list[str]]:
 
 
 def map_array(path: Path, shape: tuple[int, ...] | None = None) -> torch.Tensor:
-    """Map an .npy file, or raw bytes of the given shape. Writing to the tensor spares the file."""
+    """Map an .npy file, or raw bytes of the given shape. Edits never reach the file."""
 
     def mapped(mode: Any) -> torch.Tensor:
         if shape is None:

@@ -77,7 +77,7 @@ class Exercise:
             return self._unusable(yours, right)
         for hint, wrong in self.wrong_answers().items():
             pairs = zip(calls, self._calls(wrong), strict=False)
-            if all(self._agree(mine.numbers, its.numbers) for mine, its in pairs):
+            if all(self._agree(mine.numbers, mistaken.numbers) for mine, mistaken in pairs):
                 return hint
         assert right.numbers is not None
         if yours.numbers is None or yours.numbers.shape != right.numbers.shape:

@@ -33,7 +33,7 @@ def is_on_gpu(value: Any) -> bool:
 class SimulatedGpu(TorchFunctionMode):
     """Passes the mark from each operation's inputs to its results, and lists the faults.
 
-    Any device but the string "cpu" counts as the GPU: `x.device`, or a notebook's own `device`.
+    Any device but the string "cpu" counts as the GPU: `x.device`, or a notebook's `device`.
     """
 
     def __init__(self) -> None:

@@ -27,8 +27,6 @@ from oatlab.messages import UserError, announce, progress
 from oatlab.objectives import Batch
 from oatlab.training import Config, Run
 
-__all__ = ["CLASSIFIER", "Sourced", "source"]
-
 CLASSIFIER = Config(method="standard", train_size=None, val_size=0, width=32, steps=4000)
 _NEGATIVES = 1_000_000  # pool images that the classifier trains on, as in the paper
 

@@ -68,23 +68,23 @@ class AdversarialModel(FeatureModel):
     ) -> Descent:
         """OAT-A (Eq. 9) by gradient descent from this model's weights.
 
-        The target data are `train_size` samples drawn with `seed`, or the whole distribution.
+        The target data are `train_size` samples drawn with `seed`, or the full distribution.
         Only the fraction `shared` of the OOD data has the mean eta·q; the rest has mean 0.
         """
         check_mixing(alpha, shared)
-        seed = checks.whole("seed", seed, 0, 2**64)
+        seed = checks.integer("seed", seed, 0, 2**64)
         count = np.array([1.0, self.d])
         if train_size is not None:
-            # In a finite sample the features are no longer alike, so each needs its own column.
-            checks.whole("d (with a train_size)", self.d, 1, 50_000)
+            # In a finite sample the features are no longer alike, so each needs a column.
+            checks.integer("d (with a train_size)", self.d, 1, 50_000)
             most = 10_000_000 // (self.d + 1)
-            train_size = checks.whole("train_size (at this d)", train_size, 1, most)
+            train_size = checks.integer("train_size (at this d)", train_size, 1, most)
             count = np.ones(self.d + 1)
 
         def row(robust: float, nonrobust: float) -> Array:
             return np.r_[robust, np.full(len(count) - 1, nonrobust)].astype(float)
 
-        # y = −1 mirrors y = +1, so one component is the whole target distribution.
+        # y = −1 mirrors y = +1, so one component describes the target distribution.
         target = seen = Mixture(
             np.ones(1), np.ones(1), row(1, self.eta)[None], row(self.u, 1), count
         )

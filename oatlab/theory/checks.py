@@ -20,7 +20,7 @@ class FeatureModel:
     def __post_init__(self) -> None:
         """Keep plain Python numbers, so that a float32 or a uint8 goes no further."""
         for field in dataclasses.fields(self):
-            check = whole if field.type == "int" else number
+            check = integer if field.type == "int" else number
             name, value = f"{field.name} ({field.metadata['about']})", getattr(self, field.name)
             object.__setattr__(self, field.name, check(name, value, *field.metadata["range"]))
 
@@ -34,8 +34,8 @@ def number(name: str, value: Any, low: float = -LARGEST, high: float = LARGEST) 
     return float(value)
 
 
-def whole(name: str, value: Any, low: int, high: float = LARGEST) -> int:
-    """Also takes a whole number written as a float, such as 1e6."""
+def integer(name: str, value: Any, low: int, high: float = LARGEST) -> int:
+    """Also takes an integer written as a float, such as 1e6."""
     if not _within(value, low, high) or value != int(value):
         raise UserError(f"{name} must be a whole number from {low} to {high:g}, not {value!r}.")
     return int(value)

@@ -39,8 +39,8 @@ def descend(
     learning_rate: float | None,
 ) -> Array:
     """The weights after 0, 1, …, `steps` steps on Σ factor · (attacked loss on the mixture)."""
-    # The whole path is kept, so its size is what limits the steps.
-    steps = checks.whole("steps", steps, 0, 20_000_000 // len(start))
+    # Every step's weights are kept, so memory limits the number of steps.
+    steps = checks.integer("steps", steps, 0, 20_000_000 // len(start))
     if learning_rate is None:
         learning_rate = 1 / sum(factor * _curvature(mixture, lam) for factor, mixture in terms)
     else:

@@ -14,7 +14,7 @@ from scipy.special import expit, logit, ndtr
 
 Array = NDArray[np.float64]
 
-# One rule for the whole line would miss the attack's jump, and a sigmoid that is much narrower
+# One quadrature rule for all x would miss the attack's jump, and a sigmoid that is much narrower
 # than the density. So the line is cut wherever either bends, and each piece gets Gauss-Legendre.
 _NORMAL_CUTS = np.array([-8.5, -4.5, -2.0, 0.0, 2.0, 4.5, 8.5])
 _SIGMOID_CUTS = np.array([-30.0, -10.0, -3.0, 0.0, 3.0, 10.0, 30.0])

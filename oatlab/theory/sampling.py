@@ -16,8 +16,8 @@ def estimate(
     draw: Callable[[np.random.Generator, int], Sequence[Array]], n: int, seed: int, features: int
 ) -> tuple[list[float], list[float]]:
     """The mean and standard error of each quantity; `draw(rng, size)` gives `size` of each."""
-    n = checks.whole("n (the number of samples)", n, 2)
-    seed = checks.whole("seed", seed, 0, 2**64)
+    n = checks.integer("n (the number of samples)", n, 2)
+    seed = checks.integer("seed", seed, 0, 2**64)
     if features > _MAX_FEATURES:
         raise UserError(
             f"A simulation draws every feature, so d can be {_MAX_FEATURES - 1:,} at most. "

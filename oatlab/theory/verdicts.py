@@ -68,10 +68,10 @@ def verdict(
 
 def error_map(theorem: int, model: AdversarialModel, etas: ArrayLike, lams: ArrayLike) -> Array:
     """The error of Theorem 1, 2 or 3, with a row for each λ and a column for each η."""
-    checks.whole("theorem (a map is over η and λ)", theorem, 1, 3)
+    checks.integer("theorem (a map is over η and λ)", theorem, 1, 3)
     _check(theorem, model)
     eta, lam = _axis("etas", etas), _axis("lams", lams)
-    # A row at a time, so that memory does not grow with the whole map.
+    # A row at a time, so that memory does not grow with the number of rows.
     rows = [_adversarial_claims(theorem, model, eta, one) for one in lam]
     return np.array([_errors(paper, exact).max(axis=0) for _, paper, exact in rows])
 
@@ -86,7 +86,7 @@ def _axis(name: str, values: ArrayLike) -> Array:
 
 
 def _check(theorem: int, model: object) -> None:
-    checks.whole("theorem", theorem, 1, 5)
+    checks.integer("theorem", theorem, 1, 5)
     kind = AdversarialModel if theorem <= 3 else StandardModel
     if not isinstance(model, kind):
         raise UserError(f"Theorem {theorem} is about {kind.__name__}(...), not {model!r}.")
@@ -148,7 +148,7 @@ def _adversarial_reasons(theorem: int, model: AdversarialModel, tolerance: float
     if quiet <= tolerance or noisy <= tolerance:
         return reasons
 
-    # What is left is the proofs' own two approximations. Each costs about twice its miss rate.
+    # What is left is the proofs' two approximations. Each costs about twice its miss rate.
     against = ndtr(-model.eta * np.sqrt(model.d))
     margin = model.eta + model.lam * (1 + w1)
     unsaturated = expit(-margin) if theorem > 1 else -np.inf

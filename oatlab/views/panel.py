@@ -58,7 +58,7 @@ def live(
 ) -> Run | None:
     """Train `run` under a slider and live plots.
 
-    After Stop or an interrupt, the next call keeps whichever arguments it does not give anew.
+    After Stop or an interrupt, the next call keeps whichever arguments it does not give again.
 
     baseline: a trained run, whose curves are laid underneath.
     twin: a fork of `run`, trained beside it. The Fork button makes one.
@@ -274,12 +274,12 @@ class Panel:
             return f"Ended at {self._progress()}."
         why = ", as the page was reloaded" if self._lost else ""
         unfinished = " Other cells will see an unfinished run." if self.trainer.last_step else ""
-        anew = "resumes from its folder" if self.trainer.run.folder else "starts from step 0"
+        outcome = "resumes from its folder" if self.trainer.run.folder else "starts from step 0"
         # No variable is named: by the time that this is read, it may hold another run.
         return (
             f"Stopped at {self._progress()}{why}.{unfinished}\n"
             "To go on with the same plots and twin, pass this same run to oatlab.live in a new "
-            f"cell. A cell that makes the run again {anew}."
+            f"cell. A cell that makes the run again {outcome}."
         )
 
     def _status(self) -> str:

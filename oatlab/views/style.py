@@ -30,7 +30,7 @@ NONROBUST = "#E69F00"  # orange: the non-robust or undesirable feature
 GUIDE = "#444444"  # chance level, zero lines, annotations
 CYCLE = (OAT, TWIN, ROBUST, CONTROL, NONROBUST, "#56B4E9")  # for series with no fixed meaning
 
-# Matplotlib is not thread-safe, and ipykernel 7 may call a slider back on a thread of its own.
+# Matplotlib is not thread-safe, and ipykernel 7 may call a slider back on another thread.
 DRAWING = threading.RLock()
 
 
@@ -78,7 +78,7 @@ def literal(text: str) -> str:
 
 
 def png(shown: Figure, caption: str = "") -> bytes:
-    """Draw the whole figure, and give a compact PNG for a saved notebook."""
+    """Draw every artist, and give a compact PNG for a saved notebook."""
     with DRAWING:
         shown.canvas.draw()
         return encode(shown, caption, compress_level=6)

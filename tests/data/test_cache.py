@@ -176,7 +176,7 @@ def test_a_huge_size_is_refused_before_anything_is_written(cache, capsys):
     assert entries(cache) == []
 
 
-def test_load_takes_the_sizes_that_the_first_release_took(tmp_path):
+def test_load_takes_sizes_up_to_4096(tmp_path):
     photographs = folder(tmp_path / "a", FILES)
     assert oatlab.load(photographs, size=1536).train.shape[1:] == (1536, 1536)
     with pytest.raises(UserError, match="4096"):
@@ -187,7 +187,7 @@ def test_load_takes_the_sizes_that_the_first_release_took(tmp_path):
     "error",
     [MemoryError(), OSError("out of memory error when reading image file"), OSError(5, "I/O")],
 )
-def test_a_passing_error_is_not_cached_as_a_bad_image(tmp_path, monkeypatch, error):
+def test_a_transient_error_is_not_cached_as_a_bad_image(tmp_path, monkeypatch, error):
     path, errors, scaled = folder(tmp_path, FILES), [error], decoding.scaled
 
     def fail_once(*arguments):

@@ -17,7 +17,7 @@ def doctor(*python_flags, **environment):
 
 
 @pytest.mark.slow  # a process for each check
-def test_a_whole_install_is_ready_even_with_no_data(tmp_path):
+def test_a_complete_install_is_ready_even_with_no_data(tmp_path):
     result = doctor(OATLAB_DATA=tmp_path, OATLAB_CACHE=tmp_path / "cache")
     assert result.returncode == 0, result.stdout + result.stderr
     assert "A training step: works" in result.stdout
@@ -43,7 +43,7 @@ def test_it_runs_with_torch_broken_and_names_the_cure(tmp_path):
         ("import os; os._exit(139)", "crashed with status 139", "the usual"),
     ],
 )
-def test_known_faults_get_their_own_cure(code, detail, cure):
+def test_known_faults_get_a_specific_cure(code, detail, cure):
     finding = checks.run_check("PyTorch", code, "the usual")
     assert (finding.state, detail in finding.detail, cure in finding.cure) == ("FAIL", True, True)
 

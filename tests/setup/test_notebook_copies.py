@@ -10,7 +10,7 @@ def test_a_second_copy_restores_what_is_missing_and_keeps_edits(tmp_path, capsys
     (tmp_path / TOUR).write_text("my work", encoding="utf-8")
     copy_notebooks(tmp_path)
     assert (tmp_path / TOUR).read_text(encoding="utf-8") == "my work"
-    assert f"Kept your own {TOUR}" in capsys.readouterr().out
+    assert f"Kept your edited {TOUR}" in capsys.readouterr().out
     (tmp_path / TOUR).unlink()
     copy_notebooks(tmp_path)
     assert (tmp_path / TOUR).read_bytes() == (notebook_folder() / TOUR).read_bytes()

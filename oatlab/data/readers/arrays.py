@@ -178,11 +178,11 @@ def channels_first(array: np.ndarray, labels: np.ndarray | None = None) -> np.nd
 
 def black_and_white(parts: Iterable[np.ndarray], notes: list[str]) -> depth.Levels:
     """The values that mean black and white, going by the type and the range."""
-    low, high, whole, sixteen_bits = math.inf, -math.inf, True, False
+    low, high, integers, sixteen_bits = math.inf, -math.inf, True, False
     for array in parts:
         if array.dtype.kind not in "buif":
             raise UserError(f"Pixels must be numbers, not {array.dtype}.")
-        whole = whole and array.dtype.kind in "ui"
+        integers = integers and array.dtype.kind in "ui"
         sixteen_bits = sixteen_bits or array.itemsize == 2
         if array.dtype == np.uint8:
             low, high = min(low, 0), max(high, 255)
@@ -192,17 +192,17 @@ def black_and_white(parts: Iterable[np.ndarray], notes: list[str]) -> depth.Leve
             if not math.isfinite(least + most):
                 raise UserError("Some pixels are NaN or infinite. Correct or remove those images.")
             low, high = min(low, least), max(high, most)
-    if whole and low <= high and (sixteen_bits or low < 0 or high > 255):
+    if integers and low <= high and (sixteen_bits or low < 0 or high > 255):
         return depth.levels(low, high, notes)
     if low >= -_TOLERANCE:
         if high <= 1 + _TOLERANCE:
             return 0, 1
         # Floats that end between 1 and 16 were more likely scaled than photographed at night.
-        if high <= 255.5 and (whole or high >= 16):
+        if high <= 255.5 and (integers or high >= 16):
             return 0, 255
     raise UserError(
         f"The pixels run from {low:.4g} to {high:.4g}, which is neither 0 to 1 nor 0 to 255. If "
-        "the images were normalised, undo that: oatlab's models normalise their own input."
+        "the images were normalised, undo that: oatlab's models normalise their input."
     )
 
 
@@ -276,7 +276,7 @@ def _mat(name: str, path: Path) -> dict[str, Any]:
         unpacked = 0
         while len(tag := file.read(8)) == 8:
             end = file.tell() + int.from_bytes(tag[4:], order)
-            if int.from_bytes(tag[:4], order) == 15:  # compressed; its own tag gives its size
+            if int.from_bytes(tag[:4], order) == 15:  # compressed; the inner tag gives the size
                 tag = zlib.decompressobj().decompress(file.read(4096), 8)
             unpacked += int.from_bytes(tag[4:], order)
             file.seek(end)

@@ -47,7 +47,7 @@ def image_size(data: bytes) -> tuple[int, int] | None:
     """(height, width) once the EXIF rotation is applied, or None if this is no image."""
     try:
         image = _open_image(data)
-        # Asking a PNG for EXIF data that it does not have decodes it whole.
+        # Asking a PNG for EXIF data that it does not have decodes all the pixels.
         turned = "exif" in image.info and image.getexif().get(_ORIENTATION) in (5, 6, 7, 8)
         return (image.width, image.height) if turned else (image.height, image.width)
     except Exception as error:
@@ -139,7 +139,7 @@ def decode_all(
 
 
 def fault_of_file(error: Exception) -> str:
-    """Why an image is skipped. An error that may pass is raised again, so that it is not cached."""
+    """Why an image is skipped. A transient error is raised again, so that it is not cached."""
     number = getattr(error, "errno", None)
     if isinstance(error, MemoryError | UserError) or number not in (None, errno.EACCES):
         raise error
@@ -161,7 +161,7 @@ def pixel_limit() -> Iterator[None]:
 
 
 def _levels(files: Iterable[tuple[Key, bytes | str]], notes: list[str]) -> dict[bool, depth.Levels]:
-    """Black and white for the images of floats (True), and for those of whole numbers (False)."""
+    """Black and white for the images of floats (True), and for those of integers (False)."""
     extremes: dict[bool, list[float]] = defaultdict(list)
     for _, data in files:
         try:

@@ -1,6 +1,6 @@
 """Images of more than 8 bits, which often use a small part of their range.
 
-One scale serves a whole set, so that a darker image stays darker.
+All the images of a set share one scale, so that a darker image stays darker.
 """
 
 import re
@@ -15,7 +15,7 @@ _OTHER_BYTE = {"16B": "16L", "16L": "16B", "16N": "16B"}
 
 
 def levels(low: float, high: float, notes: list[str]) -> Levels:
-    """A usual range, if the pixels span half of it; or else their own."""
+    """A usual range, if the pixels span half of it; or else their minimum and maximum."""
     for white in (1, 255, 65535):
         if low >= 0 and high <= white and (high - low >= white / 2 or low == high):
             return 0, white

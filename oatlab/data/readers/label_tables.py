@@ -155,7 +155,7 @@ def _rows(name: str, data: bytes, index: _ImageIndex, layout: Layout) -> list[Cs
             if line := visible(line):
                 records[number] = dict(json.loads(line))
         except (ValueError, TypeError):
-            raise UserError(f"{name}, line {number} is not a JSON object. Mend it.") from None
+            raise UserError(f"{name}, line {number} is not a JSON object. Correct it.") from None
     keys = list(dict.fromkeys(key for record in records.values() for key in record))
     rows = [CsvRow(0, list(map(str, keys)))]
     for number, record in records.items():
@@ -206,8 +206,8 @@ class _Table:
             label = None if self.label is None else row.cell(self.label)
             if label is not None:
                 self._check_cells(row, label)
-            own = None if self.split is None else self._split(row, self.split)
-            split = own or split_in(self.name)
+            in_cell = None if self.split is None else self._split(row, self.split)
+            split = in_cell or split_in(self.name)
             found = self.index.find(cell, posixpath.dirname(self.name), split)
             if len(found) > 1:
                 options = join_names(found)
@@ -216,7 +216,7 @@ class _Table:
                 if label:  # otherwise it is a remark below the table
                     skipped.append(f"{where}: there is no image {cell!r}")
                 continue
-            if self.split is not None and not own:
+            if self.split is not None and not in_cell:
                 raise unknown_split(where, self.header.cell(self.split), row.cell(self.split))
             yield found[0], _Annotation(label, split or split_of_path(found[0]) or "train", where)
 

@@ -1,7 +1,7 @@
 """Reading a pickle of arrays without running it.
 
 A pickle may call any function that it names. Here it can name only the stand-ins below, which
-collect an array's bytes. NumPy's own constructors are not admitted: given an object type, they
+collect an array's bytes. NumPy's constructors are not admitted: given an object type, they
 would take those bytes for pointers.
 """
 
