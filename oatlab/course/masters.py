@@ -166,7 +166,7 @@ def read_notebook(path: Path) -> NotebookNode:
     except (ValueError, AttributeError, KeyError, TypeError, nbformat.ValidationError) as error:
         reason = str(error).partition("\n")[0][:200]
         raise UserError(
-            f"{path} is not a whole notebook ({reason}). Save it again from Jupyter or Colab."
+            f"{path} is not a valid notebook ({reason}). Save it again from Jupyter or Colab."
         ) from None
     return notebook
 

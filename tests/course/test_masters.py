@@ -104,7 +104,7 @@ def test_a_missing_or_damaged_master_is_named(tmp_path):
     with pytest.raises(UserError, match="one of assignment1"):
         find_master("assignment9")
     (tmp_path / "cut.ipynb").write_text('{"cells": [', encoding="utf-8")
-    with pytest.raises(UserError, match="not a whole notebook"):
+    with pytest.raises(UserError, match="not a valid notebook"):
         find_master(tmp_path / "cut.ipynb")
 
 

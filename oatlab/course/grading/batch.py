@@ -47,7 +47,7 @@ def grade(
     is_ours = any((out / name).exists() for name in (FILE, marks.FILE, upgrades.FIRST_STATE))
     is_foreign = (out / "index.html").exists() and not is_ours
     if out.is_file() or out.resolve() == submissions.resolve() or is_foreign:
-        raise UserError(f"{out} holds something else. Give the grades an --out of their own.")
+        raise UserError(f"{out} holds something else. Choose a separate --out for the grades.")
     out.mkdir(parents=True, exist_ok=True)
     with reports.locked(out):
         store = upgrades.open_store(out)

@@ -37,7 +37,7 @@ _FALLBACK = """\
 import json
 import pathlib
 
-advice = "Marking did not finish. If your file is not a whole .ipynb, save it and hand it in again."
+advice = "Marking did not finish. If your file is not a valid .ipynb, save it and hand it in again."
 results = pathlib.Path(__file__).resolve().parents[1] / "results" / "results.json"
 results.write_text(json.dumps({"score": 0, "output": advice}))
 """

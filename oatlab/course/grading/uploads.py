@@ -88,7 +88,7 @@ def read_cells(upload: Upload) -> tuple[list[Any], str]:
     except (ValueError, TypeError, KeyError, RecursionError):
         pass
     if cells := _recover_cells(text):
-        return cells, f"is damaged or cut short, so only its {len(cells)} whole cells were marked"
+        return cells, f"is damaged or cut short, so only its {len(cells)} intact cells were marked"
     if not text.strip():
         return [], "is empty"
     kind = "a PDF" if text.startswith("%PDF") else "a web page" if text.lstrip()[0] == "<" else ""
