@@ -114,7 +114,7 @@ def _statement(node: ast.stmt) -> Statement:
 
 def _changed_in_place(node: ast.AST) -> Iterator[str]:
     """`total += 1`, `table[key] = value` and `items.append(x)` build on an earlier definition."""
-    target = None
+    target: ast.expr | None = None
     match node:
         case ast.FunctionDef() | ast.ClassDef() | ast.Lambda():
             return
