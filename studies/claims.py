@@ -1,5 +1,6 @@
 """The paper's claims as contrasts between recorded rows. Run it to write them into the docs."""
 
+import functools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +16,9 @@ PAGE = Path(__file__).parents[1] / "docs" / "claims.md"
 BEGIN, END = "<!-- from the records: {} -->", "<!-- end -->"
 ATTACKS = {"aa": "AutoAttack"}
 
+record_named = functools.cache(recorded)
+paper_arms = functools.cache(lambda table: recipe(table, "paper").rows)
+
 Term = tuple[int, str, str]  # a sign, a row and a metric
 
 
@@ -29,14 +33,14 @@ class PaperClaim(NamedTuple):
     def ours(self, checkpoint: str) -> Difference | None:
         try:
             figures = [(row, metric) for _, row, metric in self.terms]
-            each = recorded(self.table).paired(figures, checkpoint)
+            each = record_named(self.table).paired(figures, checkpoint)
         except UserError:
             return None
         sums = list(np.array([sign for sign, _, _ in self.terms]) @ each)
         return paired_difference(sums, [0] * len(sums)) if len(sums) >= 3 else None
 
     def papers(self) -> str:
-        figures = {row.name: row.paper for row in recipe(self.table, "paper").rows}
+        figures = {row.name: row.paper for row in paper_arms(self.table)}
         if all(metric in figures[row] for _, row, metric in self.terms):
             return (
                 f"{100 * sum(sign * figures[row][metric] for sign, row, metric in self.terms):+.1f}"

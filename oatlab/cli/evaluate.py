@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from oatlab.models import load_trades
 from oatlab.training import Config, Run
 from oatlab.training.devices import choose_device
 from oatlab.training.reopening import stored_test_set
+from oatlab.training.results import doubts_about
 
 
 def add_evaluate_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,7 +44,7 @@ def run_evaluate(args: argparse.Namespace) -> dict[str, Any]:
         raise UserError("--norm l2 needs --eps, such as 0.5: the run's own is a budget for L∞.")
     device = choose_device(args.device)
     model: nn.Module
-    folder = None
+    folder, doubts = None, []
     if args.run.is_file():
         if args.target is None:
             raise UserError(
@@ -54,6 +56,7 @@ def run_evaluate(args: argparse.Namespace) -> dict[str, Any]:
         run = Run.load(args.run)
         config, model = run.config, run.best_model() if args.best else run.model
         images, folder = stored_test_set(run.description, args.target), run.folder
+        doubts = doubts_about(run)
     eps = config.eps if args.eps is None else args.eps
     assert images is not None
     report = evaluate(
@@ -68,6 +71,7 @@ def run_evaluate(args: argparse.Namespace) -> dict[str, Any]:
         norm=args.norm,
         resume=folder if folder and os.access(folder, os.W_OK) else None,
     )
+    report = replace(report, warnings=(*doubts, *report.warnings))
     announce(str(report))
     return {
         "accuracy": report.accuracy,

@@ -16,7 +16,7 @@ from oatlab.evaluation.accuracy import plan_attacks
 from oatlab.experiments.records import Record, mean_and_spread, paired_difference
 from oatlab.experiments.runner import Arm, run_arms
 from oatlab.messages import UserError
-from oatlab.training import Config, Run
+from oatlab.training import Config, Run, distributed
 from oatlab.training.description import folder_name
 from oatlab.training.parts import Parts
 from oatlab.training.results import images_of
@@ -61,7 +61,7 @@ def compare(
 
     adversarial = [arm for arm in planned if arm.config.method != "standard"]
     if attacks is None:
-        attacks = ["pgd20", "cw20"] if adversarial else []
+        attacks = ["pgd20", "cw20"] if adversarial or eps or norm else []
     test = {**_threat(adversarial or planned, config, eps, norm), "on": on}
     common: dict[str, Any] = {
         "metrics": ("clean", *plan_attacks(attacks, test["eps"], norm=test["norm"])),
@@ -71,7 +71,7 @@ def compare(
         "against": planned[0].name,
     }
     record = run_arms([replace(arm, **common) for arm in planned], out, "Comparison")
-    return _with_doubts_about_test_sets(record)
+    return _with_doubts_about_test_sets(record) if distributed.rank() == 0 else record
 
 
 USAGE = 'arms maps names to settings: {"baseline": {}, "OAT": {"ood": ood}}.'

@@ -1,6 +1,5 @@
 """`Record`: what an experiment gave, arm by arm and seed by seed. Some ship with the kit."""
 
-import copy
 import json
 import math
 import statistics
@@ -9,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 from scipy import stats
 from torch import nn
@@ -113,7 +113,7 @@ class Record:
         """From the form in which a record is stored. docs/experiments.md has its keys."""
         runs, figures, validations, doubts = [], [], [], []
         for arm, row in rows.items():
-            for run in copy.deepcopy(row["runs"]):
+            for run in map(dict, row["runs"]):
                 key, curves = {"arm": arm, "seed": run["seed"]}, run.pop("curves", {})
                 for checkpoint, values in run.pop("values").items():
                     figures += [(*key.values(), checkpoint, *each) for each in values.items()]
@@ -372,9 +372,8 @@ def _frame(lines: list[dict[str, Any]], index: list[str] | None = None) -> pd.Da
 
 
 def _where(lines: pd.DataFrame, **wanted: Any) -> pd.DataFrame:
-    for column, value in wanted.items():
-        lines = lines[lines[column] == value]
-    return lines
+    matches = [lines[column].to_numpy() == value for column, value in wanted.items()]
+    return lines[np.logical_and.reduce(matches)]
 
 
 def is_under(name: str, wanted: str) -> bool:

@@ -1,6 +1,5 @@
 """The one way from arms to a record. Comparisons, recipes and studies all take it."""
 
-import copy
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,6 +16,7 @@ from oatlab.messages import UserError, announce, warn
 from oatlab.training import Config, Run, distributed
 from oatlab.training.config import without_hardware
 from oatlab.training.description import describe_images
+from oatlab.training.parts import copy_of
 from oatlab.training.results import images_of, record
 from oatlab.training.run import folder_for, set_up
 from oatlab.training.splits import spare
@@ -81,7 +81,7 @@ class Arm:
         inputs = {"config": config, "target": target, "ood": resolved(self.ood)}
         inputs |= resolved(self.parts)
         if isinstance(inputs.get("model"), nn.Module):
-            inputs["model"] = copy.deepcopy(inputs["model"])  # Each run starts afresh.
+            inputs["model"] = copy_of(inputs["model"])  # Each run starts afresh.
         if self.unlabelled == SPARE:
             return {**inputs, "unlabelled": spare(config, as_target(target))}
         return {**inputs, "unlabelled": resolved(self.unlabelled)}
@@ -186,6 +186,8 @@ def _test(arm: Arm, run: Run) -> tuple[dict[str, Any], dict[str, Any]]:
     doubts = result["warnings"] + (auto["warnings"] if auto else [])
     if run.ood is not None and len(run.ood) < (run.config.ood_size or 0):
         doubts.append(f"The OOD set has {len(run.ood):,} images, not {run.config.ood_size:,}.")
+    if run.config.train_size is None and isinstance(asked := arm.config.train_size, int):
+        doubts.append(f"It trained on {len(run.train_set):,} images, as there are not {asked:,}.")
     inputs, tested_on = run.description.inputs, images_of(run.data, arm.test.get("on", "test"))
     of_arm = {
         "target": inputs["target"].source,
@@ -217,8 +219,8 @@ def _models_of(run: Run, arm: Arm) -> Callable[[str], nn.Module]:
     """The run's "last" or "best" model. Those of a run with a folder are read when asked for."""
     if run.folder:
         return functools.partial(_stored_model, run.folder, arm)
-    kept = {"last": copy.deepcopy(run.model).eval().cpu(), "best": run.best_model().cpu()}
-    return lambda checkpoint: copy.deepcopy(kept[checkpoint])
+    kept = {"last": copy_of(run.model).eval().cpu(), "best": run.best_model().cpu()}
+    return lambda checkpoint: copy_of(kept[checkpoint])
 
 
 def _stored_model(folder: Path, arm: Arm, checkpoint: str) -> nn.Module:

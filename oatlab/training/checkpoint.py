@@ -1,4 +1,4 @@
-"""A run on disk. No other module knows its files, Google Drive, or the formats of old releases."""
+"""A run on disk. No other module knows its files, Google Drive, or how old formats are read."""
 
 import contextlib
 import dataclasses
@@ -30,6 +30,7 @@ DRIVE_BYTES_A_SECOND = 500_000  # of checkpoints, on average and at most
 
 # A notebook cell that is run again makes a second Run on the same folder, which takes over.
 _writers: "weakref.WeakValueDictionary[Path, RunFolder]" = weakref.WeakValueDictionary()
+_locks: "weakref.WeakValueDictionary[Path, Any]" = weakref.WeakValueDictionary()
 _autosaved: set[Path] = set()  # the folders that this process has opened
 
 
@@ -109,6 +110,7 @@ class RunFolder:
         self.path = Path(path).expanduser().resolve()
         self.on_drive = bool({"MyDrive", "Shareddrives"} & set(self.path.parts))
         self._source = (stored.file, stored.modified) if stored else (None, 0)
+        self._spare_is_newer = self._source[0] == self.path / SPARE
         self._taken, self._lock = False, None
         self._saved_at, self._save_seconds = time.monotonic(), 0.0
 
@@ -123,9 +125,7 @@ class RunFolder:
                 f"{self.path} holds a model or a result but no checkpoint, and training would "
                 "overwrite it. Choose another folder."
             )
-        earlier = _writers.get(self.path)
-        still_locked = earlier and earlier._lock and (self.path / ".lock").exists()
-        self._lock = earlier._lock if earlier and still_locked else _lock(self.path)
+        self._lock = _lock(self.path)
         if file and file.stat().st_mtime_ns != modified:
             raise UserError(f"The run in {self.path} has gone on since it was read. Open it again.")
         for leftover in self.path.glob(".*.partial"):
@@ -172,15 +172,16 @@ class RunFolder:
 
         So files are overwritten, the spare first: at any moment one of the two is complete.
         """
-        if self._source[0] == self.path / SPARE:  # The other may be the one that was cut short.
+        if self._spare_is_newer:  # checkpoint.pt may have been cut short
             shutil.copyfile(self.path / SPARE, self.path / CHECKPOINT)
-            self._source = None, 0
         main = _with_weights(content, None, None) if weights else content
         for name, tensors in {SPARE: content, **weights, CHECKPOINT: main}.items():
+            self._spare_is_newer = name != SPARE
             with (self.path / name).open("wb") as file:
                 torch.save(tensors, file)
                 file.flush()
                 os.fsync(file.fileno())
+        self._spare_is_newer = False
         if weights:
             os.truncate(self.path / SPARE, 0)
 
@@ -254,7 +255,7 @@ def _read_checkpoint(file: Path) -> Checkpoint:
         description = _migrated(state.pop("identity"), state["learner"]["model"])
         by_name = [name for name, each in description.inputs.items() if not each.fingerprint]
         if by_name:
-            state["validation"]["doubts"] = [
+            state["doubts"] = [
                 f"This run was stored with only the name of its {', '.join(by_name)}."
                 " If you have edited that since, train in another folder."
             ]
@@ -311,6 +312,8 @@ def _matched(stored: Description, wanted: Description) -> Description:
 
 def _lock(folder: Path) -> Any:
     """The system drops this lock when its process dies, and Python when no Run refers to it."""
+    if (held := _locks.get(folder)) and (folder / ".lock").exists():
+        return held
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(folder / ".lock", thread_local=False)
@@ -327,4 +330,5 @@ def _lock(folder: Path) -> Any:
         raise UserError(
             f"Cannot write a run to {folder} ({error.strerror}). Choose another folder."
         ) from error
+    _locks[folder] = lock
     return lock

@@ -43,7 +43,7 @@ class Description:
     inputs: Mapping[str, Reference]  # by their keywords in `Run`
     classes: tuple[str, ...]
     pretrained: str | None = None  # the name of a timm model, which the kit can build again
-    released: bool = False  # the run keeps the split and the defaults of release 0.2.0 or earlier
+    released: bool = False  # begun in checkpoint format 1 or 2, whose split and defaults it keeps
 
     def differences(self, other: "Description") -> list[str]:
         """What has changed from this run to `other`, in words."""
@@ -105,9 +105,19 @@ def describe(trainer: Trainer, sources: Mapping[str, Any], released: bool) -> De
         parts["optimiser"] = optimiser = trainer.optimiser.inner
         contents["optimiser"] = [list(model.parameters()), _optimiser_settings(optimiser)]
     if "model" in parts:
-        builder = None if isinstance(parts["model"], nn.Module) else parts["model"]
-        parts["model"], contents["model"] = model, [builder, model, trainer.frozen]
-        inputs[START] = Reference("weights", start_fingerprint(model))
+        builder, start = parts["model"], start_fingerprint(model)
+        if isinstance(builder, nn.Module):
+            builder = None
+        else:  # Its first weights are seeded. Sums overlook the rounding of other processors.
+            sums = [
+                f"{weight.detach().cpu().double().abs().sum():.5g}" for weight in model.parameters()
+            ]
+            start = str(fingerprint([start, sums]))
+        parts["model"], contents["model"] = (
+            model,
+            [builder, trainer.model_fingerprint or uuid.uuid4()],
+        )
+        inputs[START] = Reference("weights", start)
     for name, content in contents.items():
         found = fingerprint(content, model) or f"{UNREADABLE}{uuid.uuid4().hex[:8]}"
         inputs[name] = Reference(part_name(parts[name]), found)

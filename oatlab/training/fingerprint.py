@@ -7,13 +7,14 @@ do: it names an importable function without reading its code, and records notebo
 
 import contextlib
 import dis
+import functools
 import hashlib
 import importlib
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from torch import Tensor, nn
 from oatlab.data import ImageSet
 
 _LIBRARY_FOLDERS = {sysconfig.get_path("stdlib"), str(Path(__file__).parents[1])}
+_CACHED_FUNCTION: Any = type(functools.cache(abs))
 _MODULE_INTERNALS = {*vars(nn.Module()), "_compiled_call_impl"}
 
 
@@ -33,7 +35,7 @@ def fingerprint(value: Any, model: nn.Module | None = None) -> str | None:
     """
     try:
         content = repr(_Reader(model).read(value))
-    except (TypeError, RuntimeError, ValueError):
+    except Exception:  # A user's object may raise anything when it is looked into.
         return None
     return hashlib.sha256(content.encode()).hexdigest()[:16]
 
@@ -58,8 +60,8 @@ class _Reader:
         return self.read(self._contents(value))
 
     def _contents(self, value: Any) -> Any:
-        if type(value) is dict or type(value).__name__ == "mappingproxy":
-            return list(value.items())
+        if isinstance(value, dict):
+            return [type(value), list(value.items())]
         if isinstance(value, Tensor):
             content = None if id(value) in self.trained else _hash_of(value)
             return [list(value.shape), str(value.dtype), value.requires_grad, content]
@@ -77,7 +79,9 @@ class _Reader:
             return value.__name__
         if isinstance(value, property):
             return value.fget
-        if hasattr(value, "__wrapped__"):  # a cached function, a static method or a class method
+        if isinstance(value, MethodType):
+            return [value.__self__, value.__func__]
+        if isinstance(value, staticmethod | classmethod | _CACHED_FUNCTION):
             return value.__wrapped__
         # Anything else says what it is made of, as it would to pickle.
         parts = value.__reduce_ex__(4)
@@ -109,25 +113,33 @@ def _function_contents(function: FunctionType) -> Any:
             closure[name] = cell.cell_contents
     if _is_in_library(code.co_filename):  # It may still wrap the user's function or settings.
         return [function.__module__, function.__qualname__, closure]
-    instructions = list(_instructions(code, {**function.__globals__, **closure}))
+    instructions = list(_instructions(code, function.__globals__, closure))
     return [function.__defaults__, function.__kwdefaults__, instructions]
 
 
-def _instructions(code: CodeType, scope: Mapping[str, Any]) -> Iterator[Any]:
+def _instructions(
+    code: CodeType, global_values: Mapping[str, Any], closure: Mapping[str, Any]
+) -> Iterator[Any]:
     """Each instruction with its argument, and with the value of each outside name that it reads."""
     steps = list(dis.get_instructions(code))
+    closure = {name: value for name, value in closure.items() if name in code.co_freevars}
     for step, following in zip(steps, [*steps[1:], steps[-1]], strict=True):
-        if isinstance(step.argval, CodeType):
-            yield from _instructions(step.argval, scope)
+        is_constant = step.opcode in dis.hasconst
+        argument = code.co_consts[step.arg or 0] if is_constant else step.argval
+        if isinstance(argument, CodeType):
+            yield from _instructions(argument, global_values, closure)
             continue
-        yield step.opname, step.argval if step.argval is not ... else "..."
+        yield step.opname, argument
         value = None
         if step.opname == "IMPORT_NAME":
             with contextlib.suppress(ImportError, ValueError):
-                value = importlib.import_module(step.argval)
-        elif step.opname in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF"):
-            # A list that is only appended to is a log, and has no effect on the result.
-            value = None if following.argval == "append" else scope.get(step.argval)
+                value = importlib.import_module(argument)
+        elif following.argval in ("append", "steps_done"):
+            pass  # A log that is only written to, or the run's own step count, decides nothing.
+        elif step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
+            value = global_values.get(argument)
+        elif step.opname == "LOAD_DEREF":
+            value = closure.get(argument)
         yield _used_members(value, code.co_names)
 
 

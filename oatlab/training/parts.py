@@ -1,5 +1,6 @@
 """A run's model, objective, optimiser, attack and augmentation: the kit's, or the user's."""
 
+import copy
 import functools
 import inspect
 from collections.abc import Callable
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 from oatlab import models, seeds, tuning
 from oatlab.adapter import HALF_TYPES, are_probabilities, logits_of
 from oatlab.attacks import Attack
-from oatlab.data import Dataset, ImageSet
+from oatlab.data import Dataset
 from oatlab.evaluation.batches import as_input, predict
 from oatlab.evaluation.checks import refuse_batch_dependence
 from oatlab.messages import UserError, announce_once, memory_advice, warn
@@ -110,10 +111,10 @@ def network_of(config: Config, classes: int, shape: tuple[int, ...]) -> nn.Modul
 
 def make_model(config: Config, source: ModelSource, target: Dataset, device: torch.device) -> Any:
     """The run's network. A user's is trained in place; a function is called under the seed."""
-    classes, model = len(target.classes), source
+    model = source
     with seeds.seeded(config.seed, "weights"), memory_advice("Choose a smaller network."):
         if source is None:
-            model = network_of(config, classes, target.train.shape)
+            model = network_of(config, len(target.classes), target.train.shape)
         elif callable(source) and not isinstance(source, nn.Module):
             model = source()
         if not isinstance(model, nn.Module):
@@ -128,17 +129,18 @@ def make_model(config: Config, source: ModelSource, target: Dataset, device: tor
             )
             model.float()
         move(model, device)
-        if source is not None and (got := predict(model, target.train[:2]).shape[1:]) != (classes,):
-            raise UserError(
-                f"The model must give {classes} logits an image, one a class, but its output has "
-                f"shape {tuple(got)}. Change its last layer."
-            )
     model.classes = target.classes  # type: ignore[assignment]
     return model
 
 
-def check_model(model: nn.Module, images: ImageSet, own_objective: bool) -> None:
+def check_model(model: nn.Module, target: Dataset, own_objective: bool) -> None:
     """Refuse now a user's model that would train wrongly, or that could not be tested."""
+    images, classes = target.train, len(target.classes)
+    if (got := predict(model, images[:2]).shape[1:]) != (classes,):
+        raise UserError(
+            f"The model must give {classes} logits an image, one a class, but its output has "
+            f"shape {tuple(got)}. Change its last layer."
+        )
     refuse_batch_dependence(model, images)
     with torch.no_grad(), tuning.eval_mode(model):
         if own_objective and are_probabilities(logits_of(model(as_input(model, images, slice(2))))):
@@ -146,6 +148,12 @@ def check_model(model: nn.Module, images: ImageSet, own_objective: bool) -> None
                 "The model ends in a softmax, but your objective is given it as it is, and a loss "
                 "needs logits. Remove that last layer."
             )
+
+
+def copy_of(model: nn.Module) -> nn.Module:
+    """A deep copy, also of a model that keeps an activation, which `deepcopy` alone refuses."""
+    kept = [it for layer in model.modules() for it in vars(layer).values() if torch.is_tensor(it)]
+    return copy.deepcopy(model, {id(it): it.detach() for it in kept if not it.is_leaf})
 
 
 def move(model: nn.Module, device: torch.device) -> nn.Module:
@@ -177,4 +185,6 @@ def fixed_tensors(model: nn.Module) -> list[Tensor]:
     norms = [layer for layer in model.modules() if "Norm" in type(layer).__name__]
     frozen = [weight for weight in model.parameters() if not weight.requires_grad]
     scales = [weight for layer in norms for weight in layer.parameters(recurse=False)]
-    return [tensor.detach() for tensor in (*frozen, *scales, *model.buffers())]
+    # Spectral normalisation starts from two random vectors.
+    buffers = [it for name, it in model.named_buffers() if not name.endswith(("_u", "_v"))]
+    return [tensor.detach() for tensor in (*frozen, *scales, *buffers)]

@@ -1,6 +1,7 @@
 """A run's figures on the test set, as result.json holds them."""
 
 import json
+import uuid
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from oatlab.models.weights import weights_fingerprint
 from oatlab.training import checkpoint
 from oatlab.training.config import attack_batch_size
 from oatlab.training.devices import describe
+from oatlab.training.fingerprint import fingerprint
 from oatlab.training.run import Run
 from oatlab.training.splits import RunData
 
@@ -36,7 +38,7 @@ def record(
     """
     images = images_of(run.data, on)
     models = {"": run.model, "best_": run.best_model()}
-    weights = [weights_fingerprint(model) for model in models.values()]
+    weights = [_hash_of(model) for model in models.values()]
     eps = run.config.eps if eps is None else eps
     test = {
         "attacks": list(attacks),
@@ -46,16 +48,16 @@ def record(
         "size": min(size or len(images), len(images)),
         "fingerprint": images.fingerprint,
     }
-    doubts = [*run.doubts, *_doubts_from_history(run)]
+    doubts = doubts_about(run)
     for stored in checkpoint.results(run.folder) if run.folder else ():
         if stored["step"] == run.steps_done and _is_same(stored, test, weights, images, models):
             return {**stored, "warnings": list(dict.fromkeys([*doubts, *stored["warnings"]]))}
 
     options: dict[str, Any] = {"size": size, "step_size": step_size, "norm": norm}
-    options |= {"batch_size": attack_batch_size(run.config), "resume": run.folder}
-    last = best = evaluate(run.model, images, attacks, eps, **options)
+    options["batch_size"] = attack_batch_size(run.config)
+    last = best = evaluate(run.model, images, attacks, eps, resume=run.folder, **options)
     if weights[0] != weights[1]:
-        best = evaluate(models["best_"], images, attacks, eps, **options)
+        best = evaluate(models["best_"], images, attacks, eps, resume=run.folder, **options)
     result = {
         "format": checkpoint.RESULT_FORMAT,
         "step": run.steps_done,
@@ -102,9 +104,14 @@ def _is_same(
     )
 
 
-def _doubts_from_history(run: Run) -> list[str]:
-    """The ways in which a run is not the one that its `Config` describes."""
-    found = []
+def _hash_of(model: nn.Module) -> str:
+    """Of its weights, and of its layers and their settings, which an edit may change too."""
+    return f"{weights_fingerprint(model)}-{fingerprint(model, model) or uuid.uuid4().hex}"
+
+
+def doubts_about(run: Run) -> list[str]:
+    """The run's doubts, and the ways in which it is not the run that its `Config` describes."""
+    found = run.doubts
     if run.config.steps and not run.finished:
         found.append(f"This run is unfinished: step {run.steps_done:,} of {run.config.steps:,}.")
     if run.extended_at and run.config.schedule != "constant":

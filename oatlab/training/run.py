@@ -22,7 +22,7 @@ from oatlab.training.config import Config, rate_factor, with_defaults
 from oatlab.training.description import Description, describe, start_fingerprint
 from oatlab.training.history import History
 from oatlab.training.optimiser import OptimiserSource
-from oatlab.training.parts import Augment, ModelSource, Parts
+from oatlab.training.parts import Augment, ModelSource, Parts, copy_of
 from oatlab.training.trainer import Trainer
 from oatlab.training.validation import Validation, is_due
 
@@ -35,6 +35,8 @@ class Run:
     are drawn in proportion to `sample_weights`. With `out`, the run is saved there and resumes.
     """
 
+    # A new run has its `model` and its `_prepared` trainer from the start. A loaded one builds each
+    # when it is first asked for, so that looking at it needs no data.
     _saved: tuple[Any, ...]  # the signature of what the folder holds
     _loaded: tuple[Checkpoint, dict[str, Any]]  # for `Run.load`: what it read, and was given
 
@@ -73,7 +75,7 @@ class Run:
             folder, stored = Autosave.open(description)
 
         self._restore(stored or Checkpoint(description, {}), folder)
-        self._prepared, self.model = self._pseudo_labelled(trainer), trainer.model
+        self._prepared, self.model = self._made_ready(trainer), trainer.model
         if stored is not None:
             self.model.load_state_dict(stored.state["learner"]["model"])
             trainer.optimiser.restore(stored.state["learner"])
@@ -97,7 +99,7 @@ class Run:
         if (stored := checkpoint.read(folder)) is None:
             raise UserError(f"{folder} holds no run. Name the folder that was given as out.")
         run = cls.__new__(cls)
-        run._restore(stored, RunFolder(folder, stored))
+        run._restore(stored, RunFolder(folder, stored) if distributed.rank() == 0 else None)
         run._loaded = stored, {"target": target, "ood": ood, **parts}
         return run
 
@@ -109,6 +111,7 @@ class Run:
         self._gamma = state.get("gamma", self.config.gamma)
         self._history = History(state.get("history"))
         self._validation = Validation(**state.get("validation", {}))
+        self._doubts: list[str] = state.get("doubts", [])
         # What the panel measured, by name and then by step, and what a stopped panel goes on from.
         self.readings: dict[str, dict[int, float]] = state.get("readings", {})
         self.panel: Any = None
@@ -124,6 +127,7 @@ class Run:
             "gamma": self.gamma,
             "history": self._history.state(),
             "validation": self._validation.state(),
+            "doubts": self._doubts,
             "readings": copy.deepcopy(self.readings),
         }
 
@@ -216,7 +220,7 @@ class Run:
         twin._restore(Checkpoint(self.description, self._state()), None)
         twin.alpha = self.alpha if alpha is None else alpha
         twin.gamma = self.gamma if gamma is None else gamma
-        twin.model = copy.deepcopy(self.model)
+        twin.model = copy_of(self.model)
         twin._prepared = trainer.with_model(twin.model)
         return twin
 
@@ -228,7 +232,7 @@ class Run:
 
     def best_model(self) -> nn.Module:
         """A copy of the model as it was at its best validation; before any, as it is now."""
-        model = copy.deepcopy(self.model)
+        model = copy_of(self.model)
         if self._validation.best is not None:
             model.load_state_dict(self._validation.best["model"])
         return model.eval()
@@ -289,7 +293,7 @@ class Run:
     @property
     def doubts(self) -> list[str]:
         """What was found in the data or in training that a reader of the figures must know."""
-        return [*self.data.doubts, *self._validation.doubts]
+        return [*self._doubts, *filter(None, [self._validation.collapse])]
 
     @property
     def folder(self) -> Path | None:
@@ -322,6 +326,7 @@ class Run:
     @functools.cached_property
     def _prepared(self) -> Trainer:
         """A loaded run gets its data and its optimiser when they are first needed."""
+        distributed.join(self.device)
         stored, given = self._loaded
         inputs = reopening.stored_inputs(stored.description, given)
         description, trainer = set_up(
@@ -329,7 +334,7 @@ class Run:
         )
         self.description = stored.resumed_as(description).description.with_steps(self.config.steps)
         trainer.optimiser.restore(stored.state["learner"])
-        return self._pseudo_labelled(trainer)
+        return self._made_ready(trainer)
 
     @property
     def _trainer(self) -> Trainer:
@@ -360,12 +365,13 @@ class Run:
                 f"{kept} the last good checkpoint, if there was one."
             )
 
-    def _pseudo_labelled(self, trainer: Trainer) -> Trainer:
-        """Have a standard model, trained on the same target images, label the unlabelled ones."""
+    def _made_ready(self, trainer: Trainer) -> Trainer:
+        """Keep the data's doubts. A standard model of the target labels any unlabelled images."""
+        self._doubts = list(dict.fromkeys([*self._doubts, *trainer.data.doubts]))
         images = trainer.data.unlabelled
         if images is None or images.labels is not None:
             return trainer
-        out, model = self.folder and self.folder / "teacher", copy.deepcopy(trainer.model)
+        out, model = self.folder and self.folder / "teacher", copy_of(trainer.model)
         stored = checkpoint.read(out) if out and self.steps_done else None
         if stored := distributed.from_rank_0(stored):
             model.load_state_dict(stored.state["learner"]["model"])

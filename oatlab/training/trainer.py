@@ -14,6 +14,7 @@ from oatlab.training import devices, distributed
 from oatlab.training.algorithm import train_step
 from oatlab.training.batches import Sampler
 from oatlab.training.config import Config, training_attack
+from oatlab.training.fingerprint import fingerprint
 from oatlab.training.optimiser import Optimiser
 from oatlab.training.parts import Parts, check_model, frozen_layers, make_model, move, objective_of
 from oatlab.training.splits import RunData
@@ -33,7 +34,10 @@ class Trainer:
         self.objective = parts.objective or objective_of(config)
         self.attack = training_attack(config) if parts.attack is None else as_attack(parts.attack)
         if parts.model is not None:
-            check_model(self.model, data.train, parts.objective is not None)
+            # Before any pass, which may leave activations on the model.
+            self.model_fingerprint = fingerprint([self.model, self.frozen], self.model)
+            with seeds.seeded(config.seed, "checks", device=self.device):
+                check_model(self.model, data.target, parts.objective is not None)
         parts.check_against(config, self.optimiser.inner)
         self.sampler = Sampler(config, self.model, data, self.attack, parts)
 
@@ -53,7 +57,8 @@ class Trainer:
         sampler, losses = self.sampler.at(number, gamma), []
         key = (self.config.seed, "dropout", number, distributed.rank())
         with seeds.seeded(*key, device=self.device):
-            for sampler.part in self.optimiser.begin(rate_factor):
+            for part in self.optimiser.begin(rate_factor):
+                sampler.part = part
                 losses.append(self._train_on(sampler, alpha))
         mean = torch.stack(losses).mean(0)
         distributed.average([mean])

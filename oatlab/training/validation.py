@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor, nn
@@ -29,13 +29,13 @@ class Validation:
         self,
         columns: dict[str, list[Any]] | None = None,
         best: dict[str, Any] | None = None,
-        doubts: Sequence[str] = (),
+        collapse: str | None = None,
     ) -> None:
         self.columns = columns or {name: [] for name in COLUMNS}
-        self.best, self.doubts = best, list(doubts)
+        self.best, self.collapse = best, collapse  # the warning of catastrophic overfitting
 
     def state(self) -> dict[str, Any]:
-        return {"columns": copy.deepcopy(self.columns), "best": self.best, "doubts": self.doubts}
+        return {**vars(self), "columns": copy.deepcopy(self.columns)}
 
     def add(
         self, trainer: Trainer, config: Config, step: int, between: Callable[[], object] | None
@@ -65,11 +65,11 @@ class Validation:
                 "ood_confidence": profile[0] if profile else math.nan,
                 "ood_profile": profile,
             }
-            if adversarial and budget.steps == 1 and not self.doubts:
+            if adversarial and budget.steps == 1 and not self.collapse:
                 fgsm = accuracy(data.validation, ["fgsm"])["worst"]
                 if message := checks.collapse(fgsm, found["worst"]):
-                    self.doubts.append(f"At step {step:,}: {message}")
-                    warn(self.doubts[-1])
+                    self.collapse = f"At step {step:,}: {message}"
+                    warn(self.collapse)
         score = found["worst"]
         if _may_choose(config, step) and (self.best is None or score >= self.best["score"]):
             self.best = {"step": step, "score": score, "model": snapshot(model)}

@@ -157,7 +157,7 @@ def _draw_curves(axes: Axes, record: Record, arms: Sequence[str], column: str) -
     for arm in arms:
         for count, each in enumerate(record.curves(arm)):
             label = None if count else style.literal(record.label(arm))
-            values = 100 * np.array(each[column])
+            values = 100 * np.array(each.get(column, [math.nan] * len(each["step"])))
             axes.plot(each["step"], values, color=_colour(record, arm), label=label, linewidth=1.3)
 
 

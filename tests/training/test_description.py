@@ -38,6 +38,19 @@ class Head(torch.nn.Linear):
     def forward(self, x):
         return self.gain * super().forward(x)
 
+class Attacker:
+    def __init__(self, eps):
+        self.eps = eps
+
+    @torch.no_grad()
+    def perturb(self, x):
+        return x.clamp(min=0) + self.eps + sum(options.w for _ in x)
+
+class Options(dict):
+    __getattr__ = dict.__getitem__
+
+perturb, options = Attacker(0.01).perturb, Options(w=1)
+
 @functools.cache
 def helper(value):
     return [value + 1 for _ in NAMES]
@@ -46,6 +59,7 @@ def helper(value):
 def part(x, settings=Settings()):
     "A docstring."
     log.append(x)
+    x = perturb([x for _ in range(run.steps_done)])
     jitter = v2.ColorJitter(0.1)
     return WEIGHT * helper(x)[0] + TABLE[1] + settings.floor + Head(1, 1)(jitter(x))
 """
@@ -67,6 +81,9 @@ def of_cell(source):
         ("float = 0.0", "float = 0.5"),
         ("return 3", "return 4"),
         ("Jitter(0.1)", "Jitter(0.2)"),
+        ("(min=0", "(max=0"),
+        ("Attacker(0.01)", "Attacker(0.02)"),
+        ("w=1", "w=3"),
     ],
 )
 def test_an_edit_anywhere_changes_the_fingerprint(old, new):
@@ -75,7 +92,12 @@ def test_an_edit_anywhere_changes_the_fingerprint(old, new):
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [("\nWEIGHT", "\n# moved down\n\nWEIGHT"), ("A docstring", "Another"), (", []", ", [7]")],
+    [
+        ("\nWEIGHT", "\n# moved down\n\nWEIGHT"),
+        ("A docstring", "Another"),
+        (", []", ", [7]"),
+        ("\nWEIGHT", "\nx = run = 5\nWEIGHT"),
+    ],
 )
 def test_comments_and_logs_do_not(old, new):
     assert of_cell(CELL) == of_cell(CELL.replace(old, new))
@@ -201,11 +223,44 @@ def test_a_result_is_of_the_weights_as_they_are(tmp_path, capsys):
     run.model.classifier.weight.data.neg_()
     now = oatlab.evaluate(run.model, run.target.test, []).accuracy
     assert record(run, [])["accuracy"] == now and now["clean"] < before - 0.1
+    run.model.normalise = nn.Sequential(run.model.normalise, nn.Threshold(9, 0))  # no weights
+    assert (
+        record(run, [])["accuracy"]
+        == oatlab.evaluate(run.model, run.target.test, []).accuracy
+        != now
+    )
+    run.model.normalise = run.model.normalise[0]
     run.extend(5).train(until=61)
     capsys.readouterr()
     assert main(["evaluate", str(tmp_path), "--attacks", "clean", "--json"]) == 0
     now = oatlab.evaluate(run.model, run.target.test, []).accuracy
-    assert json.loads(capsys.readouterr().out)["accuracy"] == now
+    printed = json.loads(capsys.readouterr().out)
+    assert printed["accuracy"] == now and "unfinished" in printed["warnings"][0]
+
+
+def test_a_model_that_keeps_an_activation_resumes_and_is_compared(tmp_path):
+    class Keeps(nn.Linear):
+        def forward(self, x):
+            self.last = super().forward(x.flatten(1))
+            return self.last
+
+    for steps_done in (0, 4):
+        run = Run(CONFIG.replace(val_size=0), tiny.target(), model=Keeps(192, 4), out=tmp_path)
+        assert run.steps_done == steps_done
+        assert tiny.same_weights(run.train().best_model(), run.model)
+
+
+def test_the_weights_that_a_function_loads_count(tmp_path):
+    def build():
+        model = tiny.without_batchnorm()
+        model.load_state_dict(torch.load(tmp_path / "weights.pt"))
+        return model
+
+    torch.save(tiny.without_batchnorm().state_dict(), tmp_path / "weights.pt")
+    Run(CONFIG, tiny.target(), model=build, out=tmp_path / "run").train()
+    torch.save(tiny.without_batchnorm().state_dict(), tmp_path / "weights.pt")
+    with pytest.raises(UserError, match="starting point"):
+        Run(CONFIG, tiny.target(), model=build, out=tmp_path / "run")
 
 
 def test_a_users_images_are_neither_cut_nor_mirrored_and_the_catalogues_are():

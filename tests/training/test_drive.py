@@ -58,6 +58,16 @@ def test_a_kill_while_an_extended_run_finishes_loses_nothing(tmp_path, monkeypat
     assert tiny.same_weights(oatlab.Run.load(out).best_model(), run.best_model())
 
 
+def test_trying_again_on_a_full_drive_loses_nothing(tmp_path, monkeypatch):
+    run, save = tiny.run(out=tmp_path / "MyDrive/run").train(until=2), torch.save
+    room = iter([True])
+    monkeypatch.setattr(torch, "save", lambda *it: save(*it) if next(room, False) else os.close(-1))
+    for until in (4, 6):
+        with pytest.raises(oatlab.UserError, match="full"):
+            run.train(until=until)
+        assert oatlab.Run.load(run.folder).steps_done == 4
+
+
 def test_a_short_run_of_resnet18_writes_and_keeps_little(tmp_path, monkeypatch):
     out, sizes, fsync = tmp_path / "MyDrive/run", [], os.fsync
     monkeypatch.setattr(
