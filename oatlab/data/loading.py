@@ -63,17 +63,19 @@ def load(
     if dataset.skipped:
         reasons = join_names(dataset.skipped, separator="; ")
         warn(f"{title}: skipped {len(dataset.skipped):,}. {reasons}")
-    _warn_of_two_spellings(title, dataset.classes)
+    if label is None:
+        _refuse_two_spellings(title, dataset.classes)
     return dataset
 
 
-def _warn_of_two_spellings(title: str, classes: tuple[str, ...]) -> None:
-    """They are not merged, because a/ and A/ are two classes in a set of letters."""
+def _refuse_two_spellings(title: str, classes: tuple[str, ...]) -> None:
+    """But for single letters: a/ and A/ are two classes in a set of letters."""
     spellings = Counter(map(spelling, set(classes)))
-    if alike := [repr(name) for name in classes if spellings[spelling(name)] > 1]:
-        warn(
-            f"{title}: the classes {join_names(alike)} differ only in case or spacing, and count "
-            "as separate classes. If they are the same, spell them one way."
+    if alike := [repr(name) for name in classes if len(name) > 1 and spellings[spelling(name)] > 1]:
+        raise UserError(
+            f"{title}: the classes {join_names(alike)} differ only in case or spacing. If they are "
+            "the same, spell them one way. If not, rename one, or name the classes yourself: "
+            "oatlab.load(source, label=lambda path: path.parent.name)."
         )
 
 

@@ -178,11 +178,12 @@ def test_a_test_class_in_another_case_is_the_training_class(tmp_path):
     assert oatlab.load(tmp_path / "a.npz").test.labels.tolist() == [1, 0]
 
 
-def test_two_spellings_of_a_training_class_are_named_at_every_load(tmp_path):
+def test_two_spellings_of_a_training_class_are_refused_at_every_load(tmp_path):
     path = zipped(tmp_path / "set.zip", numbered("cat/0.png", "Cat/1.png", "dog/2.png"))
     for source in (path, path, written("npz", ["cat", "Cat"], tmp_path)):
-        with pytest.warns(match="'Cat', 'cat' differ only in case"):
+        with pytest.raises(oatlab.UserError, match="'Cat', 'cat' differ only in case"):
             oatlab.load(source)
+    assert len(oatlab.load(path, label=lambda file: file.parent.name).classes) == 3
 
 
 @pytest.mark.parametrize("labels", [["0.0e+00", "-1.000e+00", "2E+00"], ["0", "−1", "2,0"]])
