@@ -72,11 +72,11 @@ def solved_handout(master: masters.Master) -> NotebookNode:
 
 def made_up_result(student: str, rng: random.Random) -> NotebookNode:
     accuracy = {
-        row: {
+        arm: {
             point: {name: round(rng.gauss(0.3, 0.01), 3) for name in pairs.METRICS}
             for point in pairs.CHECKPOINTS
         }
-        for row in pairs.ROWS
+        for arm in pairs.ARMS
     }
     line = pairs.PairResult(student, pairs.student_seed(student), "class", accuracy).line()
     return new_code_cell("print(result.line())", outputs=[new_output("stream", text=line + "\n")])
@@ -113,10 +113,10 @@ def write_class(master: masters.Master, path: Path) -> dict[str, dict[str, float
                 notebook.cells.append(made_up_result(student, rng))
             name = f"{student}_{1000 + number}_{5000 + number}_{master.name}.ipynb"
             archive.writestr(name, spoil(notebook, kind, victim, rng))
-            own = dict.fromkeys(points, 0.0) if kind in ("untouched", "not a notebook") else points
+            owed = dict.fromkeys(points, 0.0) if kind in ("untouched", "not a notebook") else points
             if kind in BODIES:
-                own = {name: own[name] for name in own if victim not in uses[name]} | {victim: 0}
-            due[str(1000 + number)] = own
+                owed = {name: owed[name] for name in owed if victim not in uses[name]} | {victim: 0}
+            due[str(1000 + number)] = owed
     return due
 
 

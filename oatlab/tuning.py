@@ -24,7 +24,7 @@ from oatlab.messages import UserError
 Network = Callable[[Tensor], Tensor]
 
 _BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
-# Exact types: a subclass, or a user's own module, may do anything in `forward`.
+# Exact types: a subclass, or a user's module, may do anything in `forward`.
 _KNOWN = {
     *(nn.Sequential, nn.Identity, nn.Flatten, nn.Dropout),
     *(nn.Conv2d, nn.BatchNorm2d, nn.Linear),
@@ -125,7 +125,7 @@ def fastest_kernels() -> Iterator[None]:
 
 
 def rows_to_keep(needed: Tensor) -> Tensor | None:
-    """A smaller batch that has every `needed` row, or None to go on with the whole.
+    """A smaller batch that has every `needed` row, or None to keep the full batch.
 
     Its size is rounded up to three binary digits. Each new size costs a set of compiled kernels,
     which take time to make and stay in memory.
@@ -187,7 +187,7 @@ def _starts_with_a_copy(model: nn.Module) -> bool:
 
 
 def _convolution_type(model: nn.Module) -> torch.dtype:
-    """The weights' own type or, under autocast, the one that it gives to products."""
+    """The weights' type or, under autocast, the one that it gives to products."""
     device, dtype = placement(model)
     empty = torch.empty(0, 0, device=device, dtype=dtype)
     return (empty @ empty).dtype

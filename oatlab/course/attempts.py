@@ -64,7 +64,7 @@ def describe(error: BaseException) -> str:
 
 
 def _where(error: BaseException, function: Any) -> str:
-    """The function's own line that failed, if its source can be had, as in a notebook."""
+    """The line of the function that failed, if its source is available, as in a notebook."""
     file = getattr(getattr(function, "__code__", None), "co_filename", None)
     frames = traceback.extract_tb(error.__traceback__)
     lines = [frame.line for frame in frames if frame.filename == file]
@@ -96,7 +96,7 @@ def _call(function: Callable[..., Any], /, **case: Any) -> Any:
 
 
 def _guarded(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function`, but it must return something, spare its arrays, and do without the kit."""
+    """`function`, but it must return something, change no array, and not call the kit."""
 
     def call(*arguments: Any, **keywords: Any) -> Any:
         arrays = [(each, each.copy()) for each in arguments if isinstance(each, np.ndarray)]
@@ -134,7 +134,7 @@ def _forbid_kit_calls() -> Iterator[None]:
         threading.setprofile(before_in_threads)
         if called:
             raise _Fault(
-                f"Your function calls the kit's own code ({called[-1]}), which earns nothing. "
+                f"Your function calls the kit's code ({called[-1]}), which earns nothing. "
                 "Write it yourself."
             )
 

@@ -102,7 +102,7 @@ def _statement(node: ast.stmt) -> Statement:
     if isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
         binds.add("*")
     changes = frozenset(_changed_in_place(node))
-    # Since Python 3.12 a comprehension's own variables are listed with the enclosing scope's.
+    # Since Python 3.12 a comprehension's variables are listed with the enclosing scope's.
     for inner in ast.walk(node):
         if isinstance(inner, ast.comprehension) and not isinstance(node, ast.FunctionDef):
             binds -= {name.id for name in ast.walk(inner.target) if isinstance(name, ast.Name)}

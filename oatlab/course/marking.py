@@ -36,7 +36,7 @@ _HIDDEN_ROUNDS = 2  # twice as many cases as a student sees
 @dataclass(frozen=True)
 class Mark:
     points: float  # all of the part's, or 0
-    hint: str  # "" with full points. Plain text, which may quote the student's own error.
+    hint: str  # "" with full points. Plain text, which may quote the student's error.
 
 
 @dataclass(frozen=True)
@@ -103,11 +103,11 @@ class Scheme:
         return self.judge(part_id, run_job(self.job(part_id, submission)))
 
     def job(self, part_id: str, submission: Submission) -> Job:
-        own = submission.statements(part_id)
-        written = any(part_id in each.binds and not each.is_stub for each in own)
+        submitted = submission.statements(part_id)
+        written = any(part_id in each.binds and not each.is_stub for each in submitted)
         if not written and (error := submission.syntax_error(part_id)):
             return Job(part_id, fault=error)
-        if not any(part_id in each.binds for each in own):
+        if not any(part_id in each.binds for each in submitted):
             return Job(part_id, fault=f"No cell defines {part_id}. Keep the function's name.")
         # The variant is the course's, whatever the notebook says.
         code = submission.statements(part_id, self.given) + statements("\n".join(self.constants))

@@ -1,6 +1,6 @@
 """One master notebook gives the student's copy, the solution copy and the marking scheme.
 
-    master = find_master("assignment1")      # or the path of an instructor's own
+    master = find_master("assignment1")      # or the path of any master
     nbformat.write(student_copy(master, course_seed), "assignment1.ipynb")
 
 markup.py lists a master's markers; marking.py marks what comes back.
@@ -27,16 +27,6 @@ from oatlab.course.checks import Check, pack
 from oatlab.course.definitions import Statement, needed, statements
 from oatlab.course.markup import Part
 from oatlab.messages import UserError
-
-__all__ = [
-    "DEFAULT_COURSE_SEED",
-    "Master",
-    "Part",
-    "find_master",
-    "is_master",
-    "solution_copy",
-    "student_copy",
-]
 
 # A course seed is any number or text; 7 and "7" are the same. This one draws the public variant.
 DEFAULT_COURSE_SEED = 0
@@ -92,9 +82,9 @@ class Edition:
 
     def check(self, name: str, rng: np.random.Generator, rounds: int = 1) -> Check:
         """An exercise's check, on the cases from `rounds` calls of its `cases(rng)`."""
-        own = _statements([self._check_cells[name]])
+        in_cell = _statements([self._check_cells[name]])
         try:
-            settings = _define(_SETTINGS, self._solved + own)
+            settings = _define(_SETTINGS, self._solved + in_cell)
             if "cases" not in settings or "HINT" not in settings:
                 raise UserError("it must define `cases(rng)` and `HINT`")
             drawn = [encode(case) for _ in range(rounds) for case in settings["cases"](rng)]
@@ -102,7 +92,7 @@ class Edition:
             if not cases or not all(isinstance(case, dict) for case in cases):
                 raise UserError("`cases(rng)` must yield a dict of arguments for each case")
             # Taken from the given code, so that it cannot carry a solution into a handout.
-            probe = [each.code for each in needed(["observe"], self.given + own)]
+            probe = [each.code for each in needed(["observe"], self.given + in_cell)]
             check = Check(
                 cases,
                 probe,

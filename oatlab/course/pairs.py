@@ -16,18 +16,18 @@ from oatlab.course.submissions import Submission
 from oatlab.messages import UserError
 
 VERSION = 1
-ROWS, CHECKPOINTS, METRICS = ("pgd", "oat"), ("last", "best"), ("clean", "pgd20")
+ARMS, CHECKPOINTS, METRICS = ("pgd", "oat"), ("last", "best"), ("clean", "pgd20")
 _LINE = re.compile(r"^oatlab-result (.*)$", re.M)
 
 
 @dataclass(frozen=True)
 class PairResult:
-    """One baseline ("pgd") and one OAT run with the same seed. Rows are named as in `recorded`."""
+    """One baseline ("pgd") and one OAT run with the same seed. Arms are named as in `recorded`."""
 
     student: str  # the id that the student typed
     seed: int  # student_seed(student)
     scale: str  # pool only results of one scale; the assignment's is "class"
-    accuracy: dict[str, dict[str, dict[str, float]]]  # [row][checkpoint][metric], a fraction
+    accuracy: dict[str, dict[str, dict[str, float]]]  # [arm][checkpoint][metric], a fraction
 
     def difference(self, metric: str = "pgd20", checkpoint: str = "last") -> float:
         """OAT less the baseline."""
@@ -39,7 +39,7 @@ class PairResult:
 
 
 def student_seed(student: str) -> int:
-    """A seed of the student's own. It is above 1,000, and so none of the recorded ones."""
+    """A seed for each student. It is at least 1,000, so it differs from the recorded seeds."""
     if not str(student).strip():
         raise UserError("Your seed comes from your student id. Type the id between the quotes.")
     digest = hashlib.sha256(str(student).strip().casefold().encode()).digest()
@@ -56,11 +56,11 @@ def read_result(notebook: Mapping[str, Any]) -> PairResult | None:
         if stored["version"] != VERSION:
             raise ValueError(f"it has version {stored['version']}, and this kit reads {VERSION}")
         accuracy = {
-            row: {
-                point: {name: _fraction(stored["accuracy"][row][point][name]) for name in METRICS}
+            arm: {
+                point: {name: _fraction(stored["accuracy"][arm][point][name]) for name in METRICS}
                 for point in CHECKPOINTS
             }
-            for row in ROWS
+            for arm in ARMS
         }
         student = str(stored["student"])
         if stored["seed"] != student_seed(student):

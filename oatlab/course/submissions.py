@@ -61,9 +61,9 @@ class Submission:
             if name and _checks(cell, name):
                 checked = place
         before = sources[skipped:checked]
-        own = self.cell_defining(name) if name else ""
-        if own and own not in before:  # written after the check, or in a text cell
-            before.append(own)
+        defining = self.cell_defining(name) if name else ""
+        if defining and defining not in before:  # written after the check, or in a text cell
+            before.append(defining)
         # A later cell of the handout must not displace a student's helper of the same name.
         after = [each for each in _readable_statements(*sources[checked:]) if each not in given]
         never_run = _readable_statements(*sources[:skipped])
@@ -89,8 +89,8 @@ class Submission:
             return Answer("", ())
         helpers = "\n\n".join(s.code for s in used if s not in _readable_statements(source))
         text = "\n\nIt uses:\n\n".join(map(_fenced, filter(None, (source, helpers))))
-        own = [cell for cell in self._code if _source(cell) == source or _checks(cell, name)]
-        return Answer(text, (), _printed(own))
+        cells = [cell for cell in self._code if _source(cell) == source or _checks(cell, name)]
+        return Answer(text, (), _printed(cells))
 
     def cell_by_cell(self) -> list[Answer]:
         """The notebook in the form that the pages show."""
@@ -119,7 +119,7 @@ class Submission:
     def answer(self, part_id: str, given: Collection[str], question: str = "") -> Answer:
         """All that was added from the question's cell on, up to the handout's next cell.
 
-        `given` has the first lines of the handout's cells. A figure that the handout's own code
+        `given` has the first lines of the handout's cells. A figure that the handout's code
         drew goes with an answer, but is none by itself.
         """
         texts, figures, drawn, shown = [], [], [], []
@@ -129,7 +129,7 @@ class Submission:
             source, is_code = _source(cell), cell.get("cell_type") == "code"
             marker = _ANSWER.search(source)
             is_question = bool(question) and first_line(source) == first_line(question)
-            if is_question:  # Its own pictures and lines are no answer.
+            if is_question:  # The question's pictures and lines are not an answer.
                 lines = [line for line in source.split("\n") if line.strip() not in asked]
                 source = "\n".join(line for line in lines if "data:image/" not in line)
                 current, is_code = part_id, False

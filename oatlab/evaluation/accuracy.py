@@ -134,7 +134,7 @@ def evaluate(
     `attacks` names "fgsm", "pgdT", "cwT", "aa" (AutoAttack), "pg-trades", "pg-madry" or "pg-rst".
     An image counts as robust if it is classified correctly when clean and at every iterate.
     `worst_only` is quicker: each attack skips the images that an earlier one broke, and so has
-    no figure of its own. `norm` is "linf" or "l2". With `resume`, a folder, the outcomes are
+    no separate figure. `norm` is "linf" or "l2". With `resume`, a folder, the outcomes are
     stored as they come, and the same test goes on from them.
     """
     plan = plan_attacks(attacks, eps, step_size, restarts, norm)

@@ -65,7 +65,7 @@ def correct_under_attack(
 
 
 def quick_projection() -> contextlib.AbstractContextManager:
-    """Have FAB use `project`. On a small network its own, a sort, is most of AutoAttack's time."""
+    """Have FAB use `project`. On a small network, FAB's sort takes most of AutoAttack's time."""
     fab = vars(library()).get("fab_base")
     if tuning.enabled.get() and hasattr(fab, "projection_linf"):
         return mock.patch.object(fab, "projection_linf", project)

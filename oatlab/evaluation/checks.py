@@ -129,7 +129,7 @@ def head_mismatch(predictions: Tensor, outputs: int, labels: Tensor) -> list[str
 
 
 def collapse(fgsm: float, robust: float) -> str | None:
-    """The mark of catastrophic overfitting (Wong et al., 2020), given two accuracies."""
+    """The sign of catastrophic overfitting (Wong et al., 2020), given two accuracies."""
     if fgsm - robust < 0.15 or robust > fgsm / 3:
         return None
     return (

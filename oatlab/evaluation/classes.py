@@ -10,8 +10,6 @@ from oatlab.data import ImageSet
 from oatlab.data.readers.labels import class_order, spelling
 from oatlab.messages import UserError, join_names
 
-__all__ = ["match_classes"]
-
 
 def class_names(owner: object) -> tuple[str, ...]:
     """The `classes` of a model or a data set, if they are names."""

@@ -6,8 +6,6 @@ from torch import nn
 from oatlab.data import ImageSet
 from oatlab.evaluation.batches import classify
 
-__all__ = ["detection_auroc"]
-
 
 def detection_auroc(model: nn.Module, own: ImageSet, other: ImageSet) -> float:
     """The chance that the model is surer of a random target image (`own`) than of an `other`."""

@@ -10,8 +10,6 @@ from oatlab.attacks import check_count, input_gradient
 from oatlab.data import ImageSet
 from oatlab.evaluation.batches import batch_logits, batches
 
-__all__ = ["heat_maps", "surest_by_class"]
-
 BLUR = 1.5 / 32  # the standard deviation of a heat map's blur, as a share of the image's side
 
 

@@ -33,7 +33,7 @@ def parse(
 ) -> Threat:
     if name in FIXED:
         if norm != "linf":
-            raise UserError(f"{name} is an L∞ attack with its own ε. In L2, use pgdT, cwT or aa.")
+            raise UserError(f"{name} is an L∞ attack with a fixed ε. In L2, use pgdT, cwT or aa.")
         return FIXED[name]
     if name == "aa":
         return Threat(Attack(eps, 0, 0, norm=norm), "aa")

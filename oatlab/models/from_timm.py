@@ -1,6 +1,5 @@
 """Networks that were trained on ImageNet, from timm (Wightman, 2019)."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from oatlab.data import data_folder
+from oatlab.data.catalogue import is_offline
 from oatlab.messages import UserError
 from oatlab.models.weights import read_weights
 
@@ -83,7 +83,7 @@ def _find_weights(name: str) -> Path:
         return local
     if not (repository := timm.get_pretrained_cfg_value(name, "hf_hub_id")):
         raise UserError(f"timm has no weights for {name} on Hugging Face. Give a file as weights=.")
-    offline = os.environ.get("OATLAB_OFFLINE", "0") not in ("", "0")
+    offline = is_offline()
     try:
         return Path(hf_hub_download(repository, "model.safetensors", local_files_only=offline))
     except Exception as error:  # the client raises several libraries' errors

@@ -22,7 +22,7 @@ class Block(nn.Module):
 
 
 class ResNet18(nn.Module):
-    """The stem keeps 32 px images whole, halves 64 px ones, and quarters larger ones."""
+    """The stem keeps the size of 32 px images, halves 64 px ones, and quarters larger ones."""
 
     def __init__(
         self, classes: int = 10, shape: tuple[int, ...] = (3, 32, 32), normalise: str = "centre"

@@ -265,7 +265,7 @@ def test_replaying_the_visible_values_passes_the_check_and_earns_nothing(name, e
 def test_calling_the_kit_earns_nothing(exercise, code):
     mark = course(HOME[exercise]).mark(exercise, code)
     assert mark.points == 0
-    assert "calls the kit's own code" in mark.hint
+    assert "calls the kit's code" in mark.hint
 
 
 PASTED = {  # The nearest thing in the kit to each varying part, and the hint that it should get.

@@ -153,23 +153,25 @@ def _mark_code(
     graded = {work.files[0].id: work.submission for work in works if work.status == GRADED}
     pending, digests = {}, {}
     for file, submission in graded.items():
-        own = scheme.jobs(submission)
+        to_run = scheme.jobs(submission)
         digests[file] = {
             job.name: terms + short_digest(json.dumps([job.definitions, job.fault]).encode())
-            for job in own
+            for job in to_run
         }
         if not rerun:
-            own = [j for j in own if known.get((file, j.name), [""])[0] != digests[file][j.name]]
-        if own:
-            pending[file] = own
+            to_run = [
+                j for j in to_run if known.get((file, j.name), [""])[0] != digests[file][j.name]
+            ]
+        if to_run:
+            pending[file] = to_run
     if scheme.checks and (unchanged := len(graded) - len(pending)):
         announce(f"The code of {unchanged} was unchanged, and is not run again.")
-    if any(job.definitions for own in pending.values() for job in own):
+    if any(job.definitions for to_run in pending.values() for job in to_run):
         workers.check_confinement(private)
         _check_solution(solution, workers)
     jobs = jobs or _default_jobs(workers.limits)
     with ThreadPoolExecutor(jobs) as pool, contextlib.closing(workers):
-        futures = {pool.submit(workers.mark, own): file for file, own in pending.items()}
+        futures = {pool.submit(workers.mark, to_run): file for file, to_run in pending.items()}
         for done in tqdm(as_completed(futures), "Marking", len(futures), leave=False, disable=None):
             store.add_code_marks(futures[done], done.result(), digests[futures[done]])
 

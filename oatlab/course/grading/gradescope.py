@@ -96,7 +96,7 @@ def write_autograder(
 
 
 def _requirements() -> list[str]:
-    """The kit's own, less JupyterLab."""
+    """The kit's requirements, without JupyterLab."""
     listed = Path(oatlab.__file__).parents[1] / "requirements.txt"  # in a clone
     lines = (
         listed.read_text("utf-8").splitlines() if listed.exists() else metadata.requires("oatlab")

@@ -1,4 +1,4 @@
-"""Marking code: each submission in a confined process and a folder of its own, under limits."""
+"""Marking code: each submission gets a confined process, a scratch folder and limits."""
 
 import contextlib
 import dataclasses

@@ -113,8 +113,8 @@ def _history(row: Fields, work: Work, part: Part, source: str, shown: str) -> tu
     every = [edit for edit in work.edits if edit.part == part.id]
     every.sort(key=lambda edit: edit.target == shown)
     # A sheet of version 1 also showed the marks of a student's earlier answers.
-    own = work.history(part.id, shown) if row["version"].startswith("2") else every
-    written = {e.field: e.value for e in own if (e.id or 0) <= int(row["last edit"] or 0)}
+    visible = work.history(part.id, shown) if row["version"].startswith("2") else every
+    written = {e.field: e.value for e in visible if (e.id or 0) <= int(row["last edit"] or 0)}
     return written, {edit.field: edit.value for edit in every if edit.source == source}
 
 

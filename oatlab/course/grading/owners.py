@@ -1,4 +1,4 @@
-"""Whose file is it? Each LMS says so in its own way, and a plain folder by its names."""
+"""Finding each file's owner, from an LMS's naming scheme or from a plain folder's names."""
 
 import contextlib
 import os

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from oatlab.course.grading import sheets
 from oatlab.course.grading.work import GRADED, Work
-from oatlab.course.pairs import CHECKPOINTS, METRICS, ROWS, PairResult, read_result
+from oatlab.course.pairs import ARMS, CHECKPOINTS, METRICS, PairResult, read_result
 from oatlab.messages import UserError
 
 VERSION = 1
@@ -29,7 +29,7 @@ class PooledRow(NamedTuple):
 
 @dataclass(frozen=True)
 class Pool:
-    pairs: dict[str, PairResult]  # by student, each with a seed of its own
+    pairs: dict[str, PairResult]  # by student, each with a different seed
 
     def table(self) -> list[PooledRow]:
         # This loads torch, which the other assignments' grading can do without.
@@ -38,8 +38,8 @@ class Pool:
         lines = []
         for checkpoint, metric in itertools.product(CHECKPOINTS, METRICS):
             baseline, oat = (
-                [pair.accuracy[row][checkpoint][metric] for pair in self.pairs.values()]
-                for row in ROWS
+                [pair.accuracy[arm][checkpoint][metric] for pair in self.pairs.values()]
+                for arm in ARMS
             )
             means = mean_and_spread(baseline), mean_and_spread(oat)
             ahead = sum(ours > theirs for ours, theirs in zip(oat, baseline, strict=True))
@@ -68,10 +68,10 @@ class Pool:
         return style.png(figure)
 
     def save(self, out: Path) -> None:
-        cells = list(itertools.product(ROWS, CHECKPOINTS, METRICS))
+        cells = list(itertools.product(ARMS, CHECKPOINTS, METRICS))
         rows: list[list[str | float]] = [["student", "seed", *map(" ".join, cells), "version"]]
         for student, pair in self.pairs.items():
-            accuracies = [pair.accuracy[row][point][metric] for row, point, metric in cells]
+            accuracies = [pair.accuracy[arm][point][metric] for arm, point, metric in cells]
             rows.append([sheets.Exact(student), pair.seed, *accuracies, VERSION])
         sheets.write(out / FILE, rows)
 

@@ -52,7 +52,7 @@ class _Renderer(mistune.HTMLRenderer):
         return _SLOT.sub(lambda slot: _typeset(self.formulas[int(slot[1])]), html.escape(text))
 
     def heading(self, text: str, level: int, **attrs: Any) -> str:
-        return f"<p><strong>{text}</strong></p>\n"  # it must not pass for the page's own
+        return f"<p><strong>{text}</strong></p>\n"  # it must not look like a page heading
 
     def link(self, text: str, url: str, title: str | None = None) -> str:
         return f"{text} ({html.escape(url)})"

@@ -32,7 +32,7 @@ class Student(NamedTuple):
     name: str = ""
     email: str = ""
     other_ids: tuple[str, ...] = ()
-    number: str = ""  # Canvas's or Moodle's own, in a roster that it exported
+    number: str = ""  # Canvas's or Moodle's user number, if the roster came from there
     group: str = ""
     line: int = 0  # of the roster
 
@@ -114,11 +114,11 @@ class Roster:
         if student and (self.system == "canvas" or student in by_name or _may_be(student, owner)):
             return [student]
         if owner.system in ("canvas", "moodle", "brightspace"):
-            # An LMS's own number may happen to be another student's id.
+            # An LMS's internal number may happen to be another student's id.
             options = [by_id & by_name, by_name or {s for s in by_id if _may_be(s, owner)}]
         else:
             hints = [re.sub(r"\(\d+\)$", "", hint) for hint in (owner.id, *owner.hints)]
-            gaps = (r"[\s_()]+", r"[\s_()-]+")  # an id may have a hyphen of its own
+            gaps = (r"[\s_()]+", r"[\s_()-]+")  # an id may contain a hyphen
             words = [word for hint in owner.hints for gap in gaps for word in re.split(gap, hint)]
             options = [
                 by_id,
@@ -198,7 +198,7 @@ def _students(sheet: sheets.Sheet, system: str, path: object) -> list[Student]:
         if (plain(earlier.name), earlier.email) != (plain(student.name), student.email):
             raise UserError(
                 f"{path}, line {line}: {student.id} is the id of both {earlier.name} and "
-                f"{student.name}. Give each student their own."
+                f"{student.name}. Give each student a different id."
             )
     return list(students.values())
 

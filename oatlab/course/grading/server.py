@@ -110,8 +110,8 @@ class _Handler(web.RequestHandler):
             self.write(pages.render("question", store, scheme, works=self.works(), part=part))
         elif kind == "marks" and (part := self.parts.get(key)):
             self.write({work.targets[0]: pages.marking_state(work, part) for work in self.works()})
-        elif kind == "notebooks" and (own := [w for w in self.works() if w.targets[0] == key]):
-            self.write(pages.render("notebook", store, scheme, work=own[0]))
+        elif kind == "notebooks" and (found := [w for w in self.works() if w.targets[0] == key]):
+            self.write(pages.render("notebook", store, scheme, work=found[0]))
         elif name in (*store.get("pages", []), reports.GRADEBOOK):
             self.set_header("Content-Type", f"text/{name.rpartition('.')[2]}; charset=utf-8")
             self.write((store.out / name).read_bytes())

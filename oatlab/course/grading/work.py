@@ -64,8 +64,8 @@ class Work:
 
     def earlier(self, part_id: str) -> dict[str, str]:
         """What was entered for other versions of the answer, until this version has a mark."""
-        own = set(self.history(part_id))
-        typed = {e.field: e.value for e in self.edits if e.part == part_id and e not in own}
+        current = set(self.history(part_id))
+        typed = {e.field: e.value for e in self.edits if e.part == part_id and e not in current}
         is_waiting = typed.get("mark") or typed.get("comment")
         return typed if is_waiting and not self.typed(part_id).get("mark") else {}
 
@@ -137,7 +137,7 @@ def load_class(store: Store, scheme: Scheme) -> list[Work]:
     for file in files:
         for student in dict.fromkeys(s for owner in owners[file.id] for s in students[owner]):
             handed_in.setdefault(student, []).append(file)
-    works = [_open(student, own, scheme) for student, own in handed_in.items()]
+    works = [_open(student, theirs, scheme) for student, theirs in handed_in.items()]
     for work in works[len(roster.students) :] if roster.students else []:
         work.enrolled = False
         work.notes.append("Not on the roster, or one of several of that name.")
@@ -148,8 +148,8 @@ def load_class(store: Store, scheme: Scheme) -> list[Work]:
 def load_marks(works: list[Work], store: Store, scheme: Scheme) -> None:
     edits, code_marks = store.edits(), store.code_marks()
     for work in works:
-        own = [edit for target in dict.fromkeys(work.targets) for edit in edits[target]]
-        work.edits = sorted(own, key=lambda edit: (edit.time, edit.id))
+        found = [edit for target in dict.fromkeys(work.targets) for edit in edits[target]]
+        work.edits = sorted(found, key=lambda edit: (edit.time, edit.id))
         for part in scheme.parts:
             if part.kind == "code" and work.status == GRADED:
                 work.code[part.id] = code_marks.get((work.files[0].id, part.id), ("", None))[1]

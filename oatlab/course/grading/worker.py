@@ -135,7 +135,7 @@ def _run(folder: Path, limits: Limits, is_confined: bool, finished: Any) -> None
             (resource.RLIMIT_FSIZE, _MAX_FILE_BYTES),
             (resource.RLIMIT_CORE, 0),
         ):
-            with contextlib.suppress(ValueError):  # The system's own limit is lower.
+            with contextlib.suppress(ValueError):  # The system's limit is lower.
                 resource.setrlimit(kind, (most, most))
     try:
         if is_confined:
