@@ -59,7 +59,7 @@ def measure(folder: Path, stage: str) -> dict[str, float]:
             status = Path(f"/proc/{process.pid}/status").read_text(encoding="utf-8")
             if match := re.search(r"RssAnon:\s*(\d+) kB", status):
                 peak = max(peak, 1024 * int(match[1]))
-            time.sleep(0.02)
+            time.sleep(0.05)
     printed = (folder / "output").read_text(encoding="utf-8")
     if process.returncode:
         sys.exit(printed)

@@ -1,6 +1,7 @@
 """Recognising an image by its content: an exact copy by its hash, a resized one by a thumbnail."""
 
 import hashlib
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -27,7 +28,7 @@ def hashes(images: ImageSet) -> Tensor:
     """One int64 for each image. For a set in a file, they are computed once and cached."""
 
     def compute() -> np.ndarray:
-        return torch.cat([*map(hash_pixels, read_in_chunks(images, "Hashing"))]).numpy()
+        return _for_each_image(images, hash_pixels, "Hashing").numpy()
 
     if (key := images.cache_key) is None:
         return torch.from_numpy(compute())
@@ -53,10 +54,11 @@ def _match(images: ImageSet, others: ImageSet) -> np.ndarray:
     side = 8 if min(*images.shape[1:], *others.shape[1:]) >= 32 else 4
     shape = min(images.shape[0], others.shape[0]), side, side
     aspect = others.shape[2] / others.shape[1]
-    known = [_thumbnails(part, shape, aspect) for part in read_in_chunks(others, "Indexing")]
-    distinct, rows = np.unique(torch.cat(known).flatten(1).numpy(), axis=0, return_index=True)
-    tree, matches = KDTree(distinct), []
-    for pixels in read_in_chunks(images, "Looking for copies"):
+    known = _for_each_image(others, lambda pixels: _thumbnails(pixels, shape, aspect), "Indexing")
+    distinct, rows = np.unique(known.flatten(1).numpy(), axis=0, return_index=True)
+    tree = KDTree(distinct)
+
+    def find(pixels: Tensor) -> Tensor:
         thumbnails = _thumbnails(pixels, shape, aspect)
         contrast = (thumbnails - thumbnails.mean((2, 3), keepdim=True)).flatten(1).norm(dim=1)
         points, limit = thumbnails.flatten(1).numpy(), _OF_CONTRAST * contrast.numpy()
@@ -64,9 +66,23 @@ def _match(images: ImageSet, others: ImageSet) -> np.ndarray:
         near = np.flatnonzero(tree.query(points, eps=24)[0] <= limit)
         distances, nearest = tree.query(points[near], _NEIGHBOURS, eps=2)
         stands_out = distances[:, 0] <= _OF_NEIGHBOUR * distances[:, -1]
-        matches.append(np.full(len(pixels), -1, np.int64))
-        matches[-1][near[stands_out]] = rows[nearest[stands_out, 0]]
-    return np.concatenate(matches)
+        matches = np.full(len(pixels), -1, np.int64)
+        matches[near[stands_out]] = rows[nearest[stands_out, 0]]
+        return torch.from_numpy(matches)
+
+    return _for_each_image(images, find, "Looking for copies").numpy()
+
+
+def _for_each_image(images: ImageSet, function: Callable[[Tensor], Tensor], title: str) -> Tensor:
+    """Results go into one tensor. In a list they would fragment the heap, and pin every chunk."""
+    results, done = None, 0
+    for part in map(function, read_in_chunks(images, title)):
+        if results is None:
+            results = part.new_empty((len(images), *part.shape[1:]))
+        results[done : done + len(part)] = part
+        done += len(part)
+    assert results is not None
+    return results
 
 
 def _thumbnails(pixels: Tensor, shape: tuple[int, int, int], aspect: float) -> Tensor:
