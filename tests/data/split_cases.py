@@ -26,7 +26,12 @@ def cases():
         "clean": (config, clean, Dataset(larger, None, ("cat", "bus", "tree")), Dataset(others)),
         "clean, all": (everything, clean, ImageSet(larger.images), others),
         "clean, ranked": (paper, clean, ImageSet(others.images), larger),
-        "clean, noise": (Config(ood_size=9), clean, oatlab.load("noise", size=2), None),
+        "clean, noise": (
+            Config(train_size=1000, ood_size=9),
+            clean,
+            oatlab.load("noise", size=2),
+            None,
+        ),
         "no test set": (config, Dataset(images([*range(200), *range(100)])), None, None),
         "leaks": (everything.replace(selection="paper"), leaky, test[:10], test[10:30]),
     }

@@ -15,6 +15,7 @@ from oatlab.training.splits import prepare, unused
 
 CASES = cases()
 PINNED = json.loads(Path(__file__).with_name("split_cases.json").read_text(encoding="utf-8"))
+ALL = Config(train_size=None)
 TARGET = Dataset(images(range(100)), images(range(100, 140)))
 
 
@@ -51,7 +52,7 @@ def test_a_catalogue_set_keeps_its_hold_out():
 
 
 def test_a_stored_run_that_trained_on_every_test_image_has_a_doubt():
-    data = prepare(Config(), TARGET, None, fit(TARGET.test, (3, 16, 16)), released=True)
+    data = prepare(ALL, TARGET, None, fit(TARGET.test, (3, 16, 16)), released=True)
     assert len(data.unlabelled) == 40 and "Every test image" in data.doubts[0]
 
 
@@ -91,7 +92,7 @@ def test_a_second_call_has_the_same_doubts_and_reads_no_pixel(tmp_path, monkeypa
     store.save(Dataset(images(range(150, 300)).with_labels(None)), tmp_path / "ood")
 
     def doubts():
-        return prepare(Config(), *(oatlab.load(tmp_path / it) for it in ("target", "ood"))).doubts
+        return prepare(ALL, *(oatlab.load(tmp_path / it) for it in ("target", "ood"))).doubts
 
     first = doubts()
     monkeypatch.delattr(Storage, "read")
