@@ -241,6 +241,7 @@ def measure(
 
     This is for a run in training, so it makes none of `evaluate`'s checks. A NaN counts as wrong.
     """
+    assert images.labels is not None
     batch_size = batch_size or device_batch_size(model, images)
     clean = classify(model, images, batch_size)[0] == images.labels
     options: Any = {"seed": seed, "batch_size": batch_size, "worst_only": worst_only}

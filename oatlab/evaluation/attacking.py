@@ -1,6 +1,7 @@
 """Running a test's attacks over an image set, batch by batch."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -54,7 +55,7 @@ def run_attacks(
         remaining = torch.arange(done, len(images))
         if threat.loss == "aa":  # its cost is per batch, so it gets full batches of unbroken images
             remaining = remaining[robust[done:]]
-        look = {"initial": done, "miniters": 0, "disable": not progress}
+        look: dict[str, Any] = {"initial": done, "miniters": 0, "disable": not progress}
         with messages.progress(name, len(images), **look) as bar:
             for rows in remaining.split(batch_size) if len(remaining) else ():
                 # Seeded by batch, so that a model that draws at random resumes to the same figure.

@@ -143,7 +143,7 @@ def _pixels(images: ImageSet) -> Tensor:
 
 
 def _name(names: Sequence[str], index: Tensor) -> str:
-    return _short(names[index]) if 0 <= index < len(names) else f"class {index}"
+    return _short(names[int(index)]) if 0 <= index < len(names) else f"class {index}"
 
 
 def _short(name: str) -> str:
