@@ -73,7 +73,9 @@ def main() -> int:
         "03 boundary": plots.explore_boundary(StandardModel(w1=0, w2=0, kappa=2)),
         "01 trade-off": plots.explore_tradeoff(TsiprasModel()),
         "02 theorems": plots.explore_theorems(AdversarialModel(eta=0.1, w1=1, v=1)),
+        "02 training": plots.explore_training(scarce, train_size=30),
         "03 label": plots.explore_label(StandardModel(t=0.9)),
+        "03 training": plots.explore_training(StandardModel(w1=0, w2=0, kappa=2)),
     }
     for name, explorer in explorers.items():
         met.append(report(f"redraw, {name}", redraw(explorer), 200, "ms"))

@@ -78,6 +78,20 @@ def test_the_tradeoff_figure_states_the_accuracies():
     assert re.findall(r"[\d.]+%", note.get_text()) == ["84.1%", "15.9%", "70.0%", "70.0%"]
 
 
+def test_the_training_figure_follows_alpha_and_keeps_its_curves_in_view():
+    model = StandardModel(w1=0, w2=0, kappa=2)
+    explorer = plots.explore_training(model, steps=50)
+    lines = move(explorer, alpha=3, shared=0.5)[:4]
+    assert lines[1].get_ydata() == approx(model.train(3, shared=0.5, steps=50).nonrobust_weight)
+    for line in move(explorer, alpha=0)[:4]:
+        assert line.get_ydata() == approx(line.axes.lines[0].get_ydata())
+
+    lopsided = plots.explore_training(model.replace(t=0, p_plus=1), alpha=0, steps=50)
+    for line in move(lopsided, alpha=5)[:4]:
+        low, high = line.axes.get_ylim()
+        assert low <= line.get_ydata().min() and line.get_ydata().max() <= high
+
+
 def test_a_slider_stretches_to_the_models_value():
     sliders = plots.explore_theorems(AdversarialModel(eta=50, w1=-1, d=100_000)).sliders
     assert (sliders["eta"].high, sliders["w1"].low, sliders["d"].high) == (50, -1, 100_000)
@@ -99,9 +113,11 @@ def test_a_maps_ticks_point_at_the_right_cells():
     assert not axes.yaxis_inverted()
 
 
-def test_a_figure_names_the_model_that_it_needs():
+def test_a_figure_names_the_model_or_parameter_that_it_needs():
     with pytest.raises(UserError, match="draws AdversarialModel"):
         plots.error_maps(StandardModel())
+    with pytest.raises(UserError, match="Choose from w1, w2"):
+        plots.gradients(StandardModel(), "eta", [1])
 
 
 def test_a_sweep_in_which_alpha_changes_nothing_looks_flat():

@@ -18,6 +18,7 @@ QUANTITIES = {
     "shift": ("shift of zk towards q", NONROBUST),
     "grad_robust": ("∂L/∂w1 (robust)", ROBUST),
     "grad_nonrobust": ("∂L/∂wk (non-robust)", NONROBUST),
+    "grad_desirable": ("∂L/∂w1 (desirable)", ROBUST),
     "grad_undesirable": ("∂L/∂w2 (undesirable)", NONROBUST),
 }
 # The three ways to a quantity look the same in every figure.
@@ -39,13 +40,17 @@ class Explorer:
 
 
 def slider(label: str, low: float, high: float, value: float, step: float) -> Slider:
-    """A slider whose range stretches to hold the model's value."""
+    """A slider whose range stretches to hold the model's own value."""
     return Slider(label, min(low, value), max(high, value), value, step)
 
 
 def legend(fig: Figure, entries: dict[str, dict[str, Any]]) -> None:
     handles = [Line2D([], [], **{"color": GUIDE, **style}) for style in entries.values()]
     fig.legend(handles, list(entries), loc="outside upper center", ncols=4, frameon=False)
+
+
+def three_way_legend(fig: Figure, simulated: str) -> None:
+    legend(fig, {"exact": EXACT, simulated: SIMULATED, "the paper's approximation": APPROXIMATE})
 
 
 def footnote(fig: Figure, lines: int) -> Text:

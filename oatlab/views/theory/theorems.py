@@ -1,5 +1,6 @@
 """Notebooks 02 and 03: the exact value, the simulation and the paper's value, side by side."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from oatlab.messages import UserError
 from oatlab.theory import AdversarialModel, StandardModel, error_map, verdict
 from oatlab.theory.adversarial import exact_values, paper_values
 from oatlab.theory.gaussian import Array
@@ -14,6 +16,58 @@ from oatlab.theory.verdicts import TOLERANCE
 from oatlab.views.style import GUIDE, NONROBUST, figure
 from oatlab.views.theory import common
 from oatlab.views.theory.common import APPROXIMATE, EXACT, QUANTITIES, SIMULATED, Explorer, slider
+
+Model = AdversarialModel | StandardModel
+_SYMBOLS = {"eta": "η", "lam": "λ", "sigma1": "σ1", "sigma2": "σ2", "kappa": "κ"}
+
+
+def convergence(model: Model, seed: int = 0) -> Figure:
+    """Independent simulations of growing size, beside the exact and the paper's value."""
+    common.require_model(model, AdversarialModel, StandardModel)
+    sizes = [30, 100, 300, 1000, 3000, 10_000, 30_000, 100_000]
+    # With very many features the longest simulations would take minutes.
+    sizes = [n for n in sizes if n * getattr(model, "d", 1) <= 1e8] or [10]
+    runs = [model.simulate(n, seed * len(sizes) + index) for index, n in enumerate(sizes)]
+    exact, paper = model.exact(), model.paper()
+    names = [name for name in QUANTITIES if hasattr(exact, name)]
+    fig, row = figure(1, len(names))
+    for axes, name in zip(row, names, strict=True):
+        label, colour = QUANTITIES[name]
+        axes.axhline(getattr(exact, name), color=colour, **EXACT)
+        axes.axhline(getattr(paper, name), **APPROXIMATE)
+        means = [getattr(run, name) for run in runs]
+        bars = [2 * getattr(run.stderr, name) for run in runs]
+        axes.errorbar(sizes, means, bars, color=colour, ecolor=GUIDE, **SIMULATED)
+        axes.set(xscale="log", xlabel="samples", ylabel=label)
+        # Left to itself, the axis would magnify a difference in the sixth digit into a gulf.
+        axes.update_datalim([(sizes[0], factor * getattr(exact, name)) for factor in (0.95, 1.05)])
+        axes.autoscale_view()
+    common.three_way_legend(fig, "simulated ± 2 standard errors")
+    return fig
+
+
+def gradients(model: Model, parameter: str, values: Iterable[float]) -> Figure:
+    """Both weights' gradients as one parameter varies."""
+    common.require_model(model, AdversarialModel, StandardModel)
+    if parameter not in vars(model):
+        raise UserError(f"{parameter!r} is not a parameter. Choose from {', '.join(vars(model))}.")
+    if not (values := list(values)):
+        raise UserError(f"There are no values of {parameter} to draw. Give at least one.")
+    models = [model.replace(**{parameter: value}) for value in values]
+    exact, paper = [one.exact() for one in models], [one.paper() for one in models]
+    fig, axes = figure(size=(8, 3.6))
+    styles = {}
+    for name, (label, colour) in QUANTITIES.items():
+        if name.startswith("grad") and hasattr(model.paper(), name):
+            styles[label] = {"color": colour, **EXACT}
+            axes.plot(values, [getattr(point, name) for point in exact], **styles[label])
+            claimed = [getattr(point, name) for point in paper]
+            axes.plot(values, claimed, **APPROXIMATE)
+            end, text = (values[-1], claimed[-1]), f"paper's {label.split()[0]}"
+            axes.annotate(text, end, (6, 0), textcoords="offset points", va="center", fontsize=9)
+    axes.set(xlabel=_SYMBOLS.get(parameter, parameter), ylabel="expected gradient on OOD data")
+    common.legend(fig, {f"exact {label}": style for label, style in styles.items()})
+    return fig
 
 
 def explore_theorems(model: AdversarialModel) -> Explorer:
@@ -43,9 +97,7 @@ def explore_theorems(model: AdversarialModel) -> Explorer:
         bottom = -top if name == "grad_robust" and model.w1 < 0 else -0.05 * top
         axes.set(xlabel="η", ylabel=label, xlim=(-0.1, top_eta + 0.1), ylim=(bottom, 1.05 * top))
     samples = max(2, 400_000 // int(sliders["d"].high))  # fewer when each is long
-    simulated = f"{samples:,} samples at the slider's η"
-    entries = {"exact": EXACT, simulated: SIMULATED, "the paper's approximation": APPROXIMATE}
-    common.legend(fig, entries)
+    common.three_way_legend(fig, f"{samples:,} samples at the slider's η")
     note = common.footnote(fig, 5)
 
     def draw(**values: float) -> list[Artist]:
@@ -114,7 +166,7 @@ def error_maps(model: AdversarialModel, tolerance: float = TOLERANCE) -> Figure:
     fig, row = figure(1, 3, size=(10, 3.6))
     for theorem, axes in enumerate(row, start=1):
         errors = 100 * error_map(theorem, model, etas, lams)
-        _heatmap(axes, errors)
+        _heatmap(axes, errors, vmin=0, vmax=100, cmap="rocket_r", cbar=False)
         if errors.min() < 100 * tolerance < errors.max():
             centres = np.arange(50) + 0.5
             edge = axes.contour(centres, centres, errors, [100 * tolerance], colors="black")
@@ -126,19 +178,43 @@ def error_maps(model: AdversarialModel, tolerance: float = TOLERANCE) -> Figure:
     return fig
 
 
-def _verdicts(model: AdversarialModel, theorems: tuple[int, ...]) -> str:
+def label_map(model: StandardModel) -> Figure:
+    """The OOD gradient on w2 at w2 = 0, over (t, P(q = +1)). Where it is 0, w2 stays at 0."""
+    common.require_model(model, StandardModel)
+    grid = np.linspace(0.1, 0.9, 9)
+    at_zero = [
+        [model.replace(w2=0, t=t, p_plus=p_plus).exact().grad_undesirable for t in grid]
+        for p_plus in grid
+    ]
+    fig, axes = figure(size=(7.5, 4.2))
+    top = max(np.abs(at_zero).max(), 0.01)
+    _heatmap(
+        axes,
+        np.round(at_zero, 2) + 0.0,  # adding 0.0 turns −0.0 into 0.0
+        vmin=-top,
+        vmax=top,
+        cmap="vlag",
+        annot=True,
+        annot_kws={"fontsize": 9},
+        cbar_kws={"label": "∂L/∂w2 at w2 = 0"},
+    )
+    _ticks(axes, grid, grid, grid, grid)
+    axes.set(xlabel="the OOD label t", ylabel="P(q = +1)")
+    return fig
+
+
+def _verdicts(model: Model, theorems: tuple[int, ...]) -> str:
     found = [verdict(theorem, model) for theorem in theorems]
     heads = "    ".join(repr(one).splitlines()[0] + "." for one in found)
     reasons = dict.fromkeys(reason for one in found for reason in one.reasons)
     return "\n".join([heads, *reasons])
 
 
-def _heatmap(axes: Axes, percentages: Array) -> None:
+def _heatmap(axes: Axes, values: Array, **options: Any) -> None:
     import seaborn  # It brings pandas and takes a second, which notebook 01 need not wait for.
 
     axes.grid(False)
-    bare = {"cbar": False, "xticklabels": False, "yticklabels": False}
-    seaborn.heatmap(percentages, vmin=0, vmax=100, cmap="rocket_r", ax=axes, **bare)
+    seaborn.heatmap(values, ax=axes, xticklabels=False, yticklabels=False, **options)
     axes.invert_yaxis()
 
 

@@ -3,16 +3,53 @@
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
 from oatlab.theory import AdversarialModel, StandardModel
 from oatlab.theory.descent import Descent
 from oatlab.theory.gaussian import Array
 from oatlab.views.style import BASELINE, OAT, TWIN, figure
-from oatlab.views.theory.common import EXACT, legend, require_model
+from oatlab.views.theory.common import EXACT, Explorer, legend, require_model, slider
 
 Model = AdversarialModel | StandardModel
 _BASELINE: dict[str, Any] = {"color": BASELINE, "linewidth": 1.5}
+
+
+def explore_training(
+    model: Model, alpha: float = 1.0, shared: float = 1.0, **options: Any
+) -> Explorer:
+    """The paths of `model.train(alpha, shared=shared, **options)`, beside those at α = 0."""
+    require_model(model, AdversarialModel, StandardModel)
+    first = _series(model.train(alpha, shared=shared, **options))
+    baseline = _series(model.train(0.0, **options))
+    fig, row = figure(1, 4, size=(10, 3.3))
+    lines, titles = [], []
+    for index, (axes, label) in enumerate(zip(row, _labels(model), strict=True)):
+        axes.plot(baseline[index], **_BASELINE)
+        lines.append(axes.plot(first[index], color=OAT, **EXACT)[0])
+        titles.append(axes.set_title(" ", fontsize=10))
+        axes.set(xlabel="step", ylabel=label)
+        low, high = axes.get_ylim()
+        axes.set_ylim((min(low, 0), 1.3 * high) if index < 2 else (min(low, 45), 101))
+    legend(fig, {"no OOD data": _BASELINE, "OAT": {"color": OAT, **EXACT}})
+
+    def draw(alpha: float, shared: float) -> list[Artist]:
+        for index, values in enumerate(_series(model.train(alpha, shared=shared, **options))):
+            lines[index].set_ydata(values)
+            low, high = row[index].get_ylim()
+            if values.min() < low or values.max() > high:
+                room = 0.2 * (high - low)
+                row[index].set_ylim(min(low, values.min() - room), max(high, values.max() + room))
+            shown = "{:.2f}".format if index < 2 else "{:.1f}%".format
+            titles[index].set_text(f"{shown(baseline[index][-1])} → {shown(values[-1])}")
+        return [*lines, *titles]
+
+    sliders = {
+        "alpha": slider("α", 0.0, 5.0, alpha, 0.05),
+        "shared": slider("shared", 0.0, 1.0, shared, 0.05),
+    }
+    return Explorer(fig, draw, sliders)
 
 
 def alpha_sweep(model: Model, **options: Any) -> Figure:
