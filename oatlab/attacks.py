@@ -183,8 +183,8 @@ class OwnAttack:
             with eval_mode(model), torch.enable_grad():
                 if labels is None:
                     labels = adapted(model)(images).detach().softmax(1)
-                own_model = model.wrapped if isinstance(model, Adapter) else model
-                attacked = self.function(own_model, images.detach().clone(), labels, **more)
+                users_model = model.wrapped if isinstance(model, Adapter) else model
+                attacked = self.function(users_model, images.detach().clone(), labels, **more)
         finally:
             for weight in weights:
                 weight.requires_grad_(True)

@@ -112,7 +112,7 @@ class Config:
 
     # Hardware
     device: str = setting("auto", "auto, cpu, mps, cuda or cuda:N")
-    precision: str = setting("auto", "auto is mixed on CUDA only", "auto", "fp32", "bf16", "fp16")
+    precision: str = setting("auto", "auto is mixed where faster", "auto", "fp32", "bf16", "fp16")
     accumulate: int = setting(1, "micro-batches a step, to save memory", least=1)
     compile: bool = setting(False, "use torch.compile")
 

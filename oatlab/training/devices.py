@@ -43,8 +43,14 @@ def unsupported(index: int = 0) -> str | None:
     return f"PyTorch {torch.__version__} was not built for the {name}."
 
 
-def choose_precision(name: str, device: torch.device) -> torch.dtype | None:
-    """The type for mixed precision, or None for plain fp32."""
+def choose_precision(name: str, device: torch.device, resnet18: bool = False) -> torch.dtype | None:
+    """The type for mixed precision, or None for plain fp32.
+
+    On a CPU, "auto" is bf16 only where it was measured to gain 1.5× (docs/speed.md): for the kit's
+    ResNet-18, on a processor with AVX-512's bf16 instructions.
+    """
+    if name == "auto" and device.type == "cpu" and resnet18 and _has_avx512_bf16():
+        name = "bf16"
     if name == "auto" and device.type == "cuda":
         # A T4 (capability 7.5) claims bf16 but emulates it, slowly.
         name = "bf16" if torch.cuda.get_device_capability(device)[0] >= 8 else "fp16"
@@ -54,6 +60,11 @@ def choose_precision(name: str, device: torch.device) -> torch.dtype | None:
             'times slower than fp32. Use precision="auto".'
         )
     return {"bf16": torch.bfloat16, "fp16": torch.float16}.get(name)
+
+
+def _has_avx512_bf16() -> bool:
+    has_instructions = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
+    return has_instructions and _has_hardware_for("bf16", torch.device("cpu"))
 
 
 def _has_hardware_for(precision: str, device: torch.device) -> bool:

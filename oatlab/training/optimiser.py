@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from oatlab import tuning
 from oatlab.messages import UserError
+from oatlab.models import ResNet18
 from oatlab.training import distributed
 from oatlab.training.config import Config
 from oatlab.training.devices import choose_precision
@@ -36,7 +37,7 @@ class Optimiser:
         self.model, self.config, self.build = model, config, build
         self.accumulate, self.gathered = config.accumulate, 0
         self.device, _ = tuning.placement(model)
-        self.precision = choose_precision(config.precision, self.device)
+        self.precision = choose_precision(config.precision, self.device, type(model) is ResNet18)
         self.weights = weights or [weight for weight in model.parameters() if weight.requires_grad]
         if not self.weights:
             raise UserError("The model has no weights to train. Call model.requires_grad_(True).")

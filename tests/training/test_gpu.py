@@ -29,6 +29,19 @@ def test_a_t4_gets_fp16_and_newer_cards_bf16(monkeypatch, capability, dtype):
     assert devices.choose_precision("auto", torch.device("cpu")) is None
 
 
+@pytest.mark.parametrize("has_bf16", [False, True])
+@pytest.mark.parametrize("model", ["resnet18", "small"])
+def test_a_cpu_with_bf16_uses_it_only_for_resnet18(monkeypatch, model, has_bf16):
+    monkeypatch.setattr(devices, "_has_avx512_bf16", lambda: has_bf16)
+    monkeypatch.setattr(devices, "_has_hardware_for", lambda *_: has_bf16)
+    run = oatlab.Run(tiny.config(model=model, method="standard", batch_size=2), tiny.target())
+    types = []
+    run.model.classifier.register_forward_hook(lambda *call: types.append(call[2].dtype))
+    run.step()
+    assert types == [torch.bfloat16 if has_bf16 and model == "resnet18" else torch.float32]
+    assert devices.choose_precision("fp32", run.device, resnet18=True) is None
+
+
 @pytest.mark.parametrize(("has", "chosen"), [((1, 1), "cuda"), ((0, 1), "mps"), ((0, 0), "cpu")])
 def test_the_device_is_cuda_then_mps_then_the_cpu(monkeypatch, has, chosen):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: has[0])
