@@ -10,7 +10,7 @@ from typing import Any, TextIO
 
 
 class UserError(ValueError):
-    """A mistake that the user can mend. The message names the cause and the cure."""
+    """A mistake that the user can fix. The message names the cause and the cure."""
 
 
 class OatlabWarning(UserWarning):

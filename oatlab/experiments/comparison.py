@@ -102,13 +102,17 @@ def _arm(name: str, config: Config, target: Dataset, changes: Changes) -> Arm:
         config = config.replace(**settings)
         if config.steps is None:
             raise UserError("A comparison needs runs that end. Give the Config a number of steps.")
-        own = data.pop("target")
-        own = own(config.seed) if callable(own) else own
-        if isinstance(own, Dataset) and not own.test and own.classes == as_target(target).classes:
-            own = replace(own, test=as_target(target).test)
+        arms_target = data.pop("target")
+        arms_target = arms_target(config.seed) if callable(arms_target) else arms_target
+        if (
+            isinstance(arms_target, Dataset)
+            and not arms_target.test
+            and arms_target.classes == as_target(target).classes
+        ):
+            arms_target = replace(arms_target, test=as_target(target).test)
     except UserError as error:
         raise UserError(f"Arm {name!r}: {error}") from error
-    target = target if own is None else own
+    target = target if arms_target is None else arms_target
     return Arm(name, config, target, **data, parts=parts, folder=folder_name([name], name))
 
 

@@ -112,13 +112,13 @@ def training_seconds(arm: Arm) -> float:
 
 def testing_seconds(arm: Arm) -> float:
     """For the best and the last checkpoint."""
-    whole = 10_000 if arm.target.startswith("cifar") else 3900
-    steps = (arm.test_size or whole) / 2  # the clean pass
+    all_images = 10_000 if arm.target.startswith("cifar") else 3900
+    steps = (arm.test_size or all_images) / 2  # the clean pass
     for threat in plan_attacks(arm.attacks, 8 / 255).values():
         each = threat.attack.steps * threat.restarts
-        steps += (arm.test_size or whole) * _survivors(arm) * each
+        steps += (arm.test_size or all_images) * _survivors(arm) * each
     if "aa" in arm.metrics:
-        steps += min(arm.aa_size or whole, whole) * _survivors(arm) * AUTOATTACK_STEPS
+        steps += min(arm.aa_size or all_images, all_images) * _survivors(arm) * AUTOATTACK_STEPS
     return 2 * steps * _rates(arm, "fp32")[1]
 
 

@@ -190,7 +190,7 @@ def _row_notes(row: PaperRow, arm: Arm) -> list[str]:
         notes.append(f"{row.target} has its own split, not the paper's (9,894 and 3,500).")
     if arm.ood in ("imgnet990", "imgnet990-160"):
         notes.append(
-            "imgnet990 is used whole. The paper ranked it first: to do so, run "
+            "imgnet990 is used in full. The paper ranked it first: to do so, run "
             "data_scripts/source_ood.py on it, and pass the result with --use."
         )
     if arm.ood == "places365":
