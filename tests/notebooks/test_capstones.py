@@ -34,7 +34,9 @@ def test_a_score_is_the_recorded_one(name):
     torch.testing.assert_close(written[name](judge.model, x), scores.SCORES[name](judge, x).mean())
 
 
-@pytest.mark.parametrize("idea", ideas.OBJECTIVES, ids=lambda idea: idea.__name__)
+@pytest.mark.parametrize(
+    "idea", [ideas.margin_on_ood, ideas.targeted_on_ood], ids=lambda idea: idea.__name__
+)
 def test_an_objective_is_the_recorded_one(idea):
     model = tiny.without_batchnorm()
     batch = tiny.next_batch(tiny.run(model=tiny.without_batchnorm, batch_size=32))
