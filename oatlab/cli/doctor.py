@@ -218,4 +218,4 @@ def _data() -> Iterator[Finding]:
         if (found := availability(name)).present:
             yield Finding("ok", name, "present")
         else:
-            yield Finding("note", name, "absent; the tour's last part needs it", found.how)
+            yield Finding("note", name, "absent; the tour's first part needs it", found.how)

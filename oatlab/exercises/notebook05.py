@@ -1,4 +1,4 @@
-"""A shortcut in photographs: collecting badly, a paired interval, and the remedy that knows it."""
+"""A shortcut in photographs: a biased collector, a paired interval, and brightness jitter."""
 
 import math
 

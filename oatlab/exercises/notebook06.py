@@ -1,4 +1,4 @@
-"""Testing robustness: the margin loss, the worst case over attacks, and a detector's AUROC."""
+"""Testing robustness: the margin loss, and the worst case over attacks."""
 
 import torch
 import torch.nn.functional as F
@@ -19,12 +19,6 @@ def _worst_case(right: Tensor, *, mistake: str = "") -> Tensor:
     if mistake == "lowest":
         return right.float().mean(1).min()
     return (right.any(0) if mistake == "any" else right.all(0)).float().mean()
-
-
-def _auroc(own: Tensor, other: Tensor, *, mistake: str = "") -> Tensor:
-    gaps = own[:, None] - other[None, :]
-    wins = (gaps > 0) + {"ties lose": 0.0, "ties win": 1.0}.get(mistake, 0.5) * (gaps == 0)
-    return 1 - wins.mean() if mistake == "reversed" else wins.mean()
 
 
 LOGITS = [[2.0, 0.5, 1], [-3, -1, -2], [0, 4, 1], [3, 1, -2]]
@@ -49,18 +43,5 @@ worst_case = TensorExercise(
     {
         "The attacker chooses for each image, not once for all.": "lowest",
         "One successful attack is enough to break an image.": "any",
-    },
-)
-
-auroc = TensorExercise(
-    _auroc,
-    lambda answer: [
-        answer(*on_gpu([torch.tensor([0.9, 0.6, 0.5, 0.8]), torch.tensor([0.5, 0.7, 0.3])]))
-    ],
-    "Compare every pair of confidences: own[:, None] against other[None, :].",
-    {
-        "A tie counts as half, not as 0.": "ties lose",
-        "A tie counts as half, not as 1.": "ties win",
-        "Count the pairs in which `own` has the higher confidence.": "reversed",
     },
 )

@@ -7,7 +7,7 @@ from browser.jupyter_driver import ROOT, wait_until
 from oatlab.cli.lab import copy_notebooks
 
 CURRENT = "jupyterapp.shell.currentWidget?.context?.path"
-SETS = {"CIFAR-10,": "cifar10", "CIFAR-100": "cifar100", "SVHN": "svhn", "Tiny": "tiny-imagenet"}
+SETS = {"CIFAR-10 ": "cifar10", "CIFAR-100": "cifar100", "SVHN": "svhn", "Tiny": "tiny-imagenet"}
 
 
 def test_every_link_that_is_not_to_the_web_opens(lab, stack, tmp_path):

@@ -391,7 +391,7 @@ with mock.patch("oatlab.views.panel.SPACING", 0):  # a frame for every step
 def test_the_tours_first_sliders_answer_while_its_panel_trains(start):
     tour = nbformat.read(ROOT / "notebooks/00_tour.ipynb", as_version=4)
     code = [cell.source for cell in tour.cells if cell.cell_type == "code"]
-    notebook = start(*code[:5])
+    notebook = start(code[0], *code[-4:])  # the imports, and the parts that need no data
     notebook.output(5).locator(".oatlab-panel").wait_for()
     for index, label in ((3, "ε"), (4, "λ")):
         before = notebook.picture(notebook.output(index))

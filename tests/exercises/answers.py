@@ -405,18 +405,6 @@ ANSWERS["06", "worst_case"] = varied(
     (".float()", "", "RuntimeError"),
     (".float()", ".double()", "float64"),
 )
-ANSWERS["06", "auroc"] = varied(
-    "own, other",
-    [
-        "return ((own[:, None] > other) + 0.5 * (own[:, None] == other)).mean()",
-        "return np.mean([(a > b) + (a == b) / 2 for a in own.tolist() for b in other.tolist()])",
-        "return stats.mannwhitneyu(own.cpu(), other.cpu()).statistic / len(own) / len(other)",
-    ],
-    ("0.5 *", "0.0 *", "not as 0"),
-    ("0.5 *", "1.0 *", "not as 1"),
-    (">", "<", "higher"),
-    SciPy="return stats.mannwhitneyu(own, other).statistic / len(own) / len(other)",
-)
 ANSWERS["07", "equalise"] = varied(
     "images, level",
     [

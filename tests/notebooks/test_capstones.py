@@ -1,4 +1,4 @@
-"""What notebooks 11 and 12 write out is what `studies/` recorded."""
+"""What notebook 12 writes out is what `studies/` recorded."""
 
 import ast
 from pathlib import Path
@@ -9,7 +9,7 @@ import tiny
 import torch
 
 from oatlab import attacks
-from studies import ideas, scores
+from studies import ideas
 
 
 def functions_of(number, **given):
@@ -21,17 +21,6 @@ def functions_of(number, **given):
     ]
     exec(compile(ast.Module(kept, []), path.name, "exec"), given)
     return given
-
-
-@pytest.mark.parametrize("name", scores.SCORES)
-def test_a_score_is_the_recorded_one(name):
-    judge = scores.Judge(tiny.network().double().eval(), tiny.images(24))
-    own, own_labels = judge.target
-    written = functions_of(
-        11, own=own, own_labels=own_labels, attack=lambda _, x, labels: judge.attacked(x, labels)
-    )
-    x = judge.pixels(tiny.ood(20))
-    torch.testing.assert_close(written[name](judge.model, x), scores.SCORES[name](judge, x).mean())
 
 
 @pytest.mark.parametrize(

@@ -109,7 +109,7 @@ def test_an_assignments_solution_runs_on_a_second_device(name, tmp_path, stand_i
 
 @pytest.mark.slow
 def test_the_tour_runs_on_a_second_device(tmp_path):
-    """It has no scale, so its runs are cut short. Its last part needs real data."""
+    """It has no scale, so its runs are cut short. Its first part needs real data."""
     notebook = nbformat.read(TOUR, as_version=4)
     for cell in code_cells(notebook):
         cell.source = re.sub(r"\bsteps=\d{3,}", "steps=12", cell.source)
@@ -145,8 +145,8 @@ def test_it_is_committed_with_its_figures_and_nothing_of_one_machine(path):
 def test_with_no_data_the_tour_says_so_and_downloads_nothing(tmp_path):
     notebook = nbformat.read(TOUR, as_version=4)
     code = code_cells(notebook)
-    last_part = next(index for index, cell in enumerate(code) if "DOWNLOAD" in cell.source)
-    notebook.cells = [code[0], *code[last_part:]]
+    part_2 = next(index for index, cell in enumerate(code) if "planted.shapes" in cell.source)
+    notebook.cells = code[:part_2]
     execute(notebook, tmp_path, OATLAB_DATA=str(tmp_path), OATLAB_CACHE=str(tmp_path))
-    assert "Part 4 needs cifar10 and cifar100" in outputs(notebook)[0].text
+    assert "Part 1 needs cifar10 and cifar100" in outputs(notebook)[0].text
     assert not list(tmp_path.iterdir())
