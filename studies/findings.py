@@ -9,6 +9,7 @@ from oatlab.experiments.ranking import (
     on_biased_targets,
     sources,
 )
+from oatlab.experiments.records import mean_and_spread
 from oatlab.tables import Table
 from studies.bias import SOURCES
 from studies.scores import RIVALS, SCORES
@@ -78,8 +79,28 @@ def on_biased_samples() -> dict[str, str]:
     return {**tables, "biased-sources": biased_sources()}
 
 
+def full_size() -> str:
+    record = recorded("full-size")
+    baseline, oat = record.arms.index
+    rules = {"last": "The last step", "best": "Best on validation images: our rule"}
+    rules["extras"] = "Best on the test set: the paper's rule"
+    lines = [["Checkpoint", "Baseline", "OAT", "Gain (95% interval)"]]
+    for checkpoint, rule in rules.items():
+        levels = (record.values(arm, "clean", checkpoint) for arm in (baseline, oat))
+        gain = record.difference(oat, "clean", checkpoint)
+        lines.append([rule, *map(mean_and_spread, levels), str(gain)])
+    reported = [record.arm(arm)["paper"]["clean"] for arm in (baseline, oat)]
+    gain_reported = f"{100 * (reported[1] - reported[0]):+.1f}"
+    lines.append(["The paper's figures", *(f"{100 * it:.1f}" for it in reported), gain_reported])
+    return markdown(lines)
+
+
 def blocks() -> dict[str, str]:
     return {
+        "full size": full_size(),
+        "full size, choices": recorded("full-size-choices").table().markdown(),
+        "full size, confirmed": recorded("full-size-confirm").table().markdown(),
+        "shortcuts": recorded("shortcuts").table(metrics=["clean", "conflicting"]).markdown(),
         **on_biased_samples(),
         "search, OAT-A": against_rivals("confirm-a", "aa"),
         "search, OAT-S": against_rivals("confirm-s", "clean"),

@@ -21,6 +21,10 @@ from studies.design import Study, finished
 
 GROUP = "imagenette160/n100"
 READING_EVERY = 50  # steps
+NOTES = (
+    "The OOD set is ten crops of 1,928 ImageNet photographs, where the paper had 1.27 million.",
+    "The target is a subset of Imagenette. The paper chose its checkpoint on the test set.",
+)
 
 
 def train_and_read_the_test_set(run: Run) -> None:
@@ -45,9 +49,7 @@ def row() -> Study:
     names = [f"{GROUP}/standard", f"{GROUP}/oat-imgnet990"]
     plan = recipe("table3", "paper", rows=names, validate_every=READING_EVERY)
     arms = [replace(arm, train=train_and_read_the_test_set) for arm in plan.rows]
-    return Study(
-        "Table 3, ImgNet10 at 160 px, N = 100", arms, range(3), plan.notes, extras=best_reading
-    )
+    return Study("Table 3, ImgNet10 at 160 px, N = 100", arms, range(3), NOTES, extras=best_reading)
 
 
 def half_resnet(pooled: bool = True, normalise: str = "centre") -> nn.Module:
