@@ -1,5 +1,6 @@
 """`Record`: what an experiment gave, arm by arm and seed by seed. Some ship with the kit."""
 
+import functools
 import json
 import math
 import statistics
@@ -34,6 +35,8 @@ OPTIONAL = (
     "test_size",
     "aa_size",
 )  # of an arm
+# Plain Python text is several times as quick to search as pandas' own.
+FIGURES = {"arm": object, "seed": object, "checkpoint": object, "metric": object, "value": float}
 DOUBTFUL = "†"
 
 
@@ -127,13 +130,13 @@ class Record:
             title,
             arms,
             _frame(runs),
-            pd.DataFrame(figures, columns=["arm", "seed", "checkpoint", "metric", "value"]),
+            pd.DataFrame(figures, columns=list(FIGURES)).astype(FIGURES),
             pd.DataFrame(validations, columns=["arm", "seed", "step", "clean", "train", "robust"]),
             pd.DataFrame(doubts, columns=["arm", "seed", "doubt"]),
             **about,
         )
 
-    @property
+    @functools.cached_property
     def rows(self) -> dict[str, Any]:
         """The record in the form in which it is stored."""
         rows = {arm: {**facts, "runs": []} for arm, facts in self.arms.to_dict("index").items()}

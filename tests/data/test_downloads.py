@@ -209,7 +209,8 @@ def test_tiny_imagenet_from_its_copy_keeps_the_classes_that_filtering_needs(serv
         (copy._replace(url=f"{server.url}/fine/train.parquet"),),
     )
     monkeypatch.setitem(DOWNLOADS, "tiny-imagenet", Download(1, sources))
-    target = oatlab.Dataset(oatlab.ImageSet(chw(pixels(2, 64, 1)), [0, 1]), None, ("cat", "ship"))
+    own = oatlab.ImageSet(chw(pixels(4, 64, 1)), [0, 1, 0, 1])
+    target = oatlab.Dataset(own[:2], own[2:], ("cat", "ship"))
     kept = oatlab.data.as_ood(oatlab.load("tiny-imagenet"), target)
     assert torch.equal(kept.images, chw(IMAGES[1:2, :64, :64]))
 

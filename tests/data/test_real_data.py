@@ -54,7 +54,8 @@ def test_every_sample_has_its_counts_and_trains(name, capsys):
     cifar = oatlab.load("cifar10")
     pairs = [(dataset, None)] * bool(dataset.classes) + [(cifar, dataset)] * (name != "cifar10")
     for target, ood in pairs:
-        run = oatlab.Run(CONFIG, target, ood).train(progress=False)
+        config = CONFIG.replace(train_size=max(100, len(target.classes)))  # an image of each class
+        run = oatlab.Run(config, target, ood).train(progress=False)
         assert run.finished and all(map(math.isfinite, run.history["loss"]))
 
 

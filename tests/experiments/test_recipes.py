@@ -110,7 +110,7 @@ def test_a_users_own_80m_ti_is_used_and_its_absence_is_said(tmp_path):
     assert "random-300k stands in for 80m-ti, which its authors withdrew." in plan.notes
     (tmp_path / "80m-ti-cifar10.npy").write_bytes(b"images")
     plan = recipe("table8", "paper")
-    assert plan.rows[0].ood == "80m-ti-cifar10"
+    assert plan.rows[1].ood == "80m-ti-cifar10"
     assert not any("stands in" in note for note in plan.notes)
 
 
@@ -156,7 +156,9 @@ def distinct_setups():
 @pytest.mark.parametrize(("config", "pixels", "ood", "unlabelled"), distinct_setups())
 def test_every_paper_setup_takes_a_real_step(config, pixels, ood, unlabelled):
     images = tiny.images(4, size=pixels)
-    target = oatlab.Dataset(images, images, tuple(range(100)))  # the most that a recipe has
+    target = oatlab.Dataset(
+        images, tiny.images(4, 1, pixels), tuple(range(100))
+    )  # the most that a recipe has
     extra = tiny.images(4, seed=3, size=pixels) if unlabelled else None
     run = oatlab.Run(config, target, tiny.ood(4, size=pixels) if ood else None, unlabelled=extra)
     before = next(run.model.parameters()).clone()
