@@ -51,8 +51,8 @@ LEFT_OUT = re.compile(r"(^|/)(\.|__pycache__/)|\.ipynb$")
 # Files that travel only with a notebook that mentions their use. So does a record that it names.
 CARRIED_IF = {
     r"/grading(/|\.py)": r"oatlab (grade|mark|export)|\.grading",
-    r"/exercises/": r"\bexercises\b.*import|import.*\bexercises\b",
-    r"/views/(theory/|tour\.py)": r"views\b.*\b(theory|tour)\b",
+    r"/exercises/": r"oatlab\.exercises",
+    r"/views/tour\.py": r"views\b.*\btour\b",
     r"shipped/(\w+\.pt|controls\.json)": r"recorded_model",
     r"shipped/(scores|biased-scores|biased-sources)\.json": r"oatlab score|\branking\b",
 }
