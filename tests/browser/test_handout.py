@@ -65,15 +65,13 @@ def test_its_slider_acts_it_resumes_after_a_disconnect_and_it_installs_nothing(
 LESSON = """
 import os, signal, torch, oatlab
 from oatlab.data import planted
-from oatlab.training import autosave
 
 def loss(model, batch, attack):
     if run.steps_done == 30 and os.environ.get("KILL"):
         os.kill(os.getpid(), signal.SIGKILL)
     return oatlab.objectives.adversarial(model, batch, attack)
 
-autosave.SECONDS = 0
-config = oatlab.Config(width=4, batch_size=16, steps=50, val_size=0)
+config = oatlab.Config(width=4, batch_size=16, steps=50, val_size=0, checkpoint_every=10)
 run = oatlab.Run(config, planted.shapes(), planted.other_shapes(), objective=loss)
 print("Beginning at step", run.steps_done)
 oatlab.live(run)
