@@ -49,4 +49,5 @@ def test_every_slider_is_seen_with_its_figure_and_redraws_it(lab, stack):
             notebook.drag(label, 0.75, output)
             notebook.wait_for_new_picture(before, output)
         assert output.get_by_role("alert").count() == 0
+        notebook.page.mouse.move(0, 0)  # The page stays still while the pointer is on a slider.
     assert not notebook.errors()
