@@ -148,13 +148,13 @@ def _measure(
     chosen = choose_device(device)
     heavy = chosen.type == "cpu" and model != "small"
     size, repeats = (4, 1) if heavy else (64, 8)
-    noise = torch.randint(256, (size, 3, pixels, pixels), generator=seeds.generator("estimate"))
-    images = ImageSet(noise.byte(), torch.arange(size) % 2)
+    noise = torch.randint(256, (size + 2, 3, pixels, pixels), generator=seeds.generator("estimate"))
+    images = ImageSet(noise.byte(), torch.arange(size + 2) % 2)
     config = Config(model=model, width=width, device=device, precision=precision, batch_size=size)
     config = config.replace(train_size=None, val_size=0, learning_rate=1e-4, attack_steps=2)
     times = []
     for method in ("standard", "pgd"):
-        run = Run(config.replace(method=method), Dataset(images, images))
+        run = Run(config.replace(method=method), Dataset(images[:size], images[size:]))
         run.step()  # the first step allocates and chooses kernels
         taken = []
         for _ in range(repeats):
