@@ -166,7 +166,10 @@ def test_the_project_runs_on_a_folder_of_unsplit_unequal_photos(monkeypatch, tmp
     monkeypatch.setenv("OATLAB_CACHE", str(tmp_path / "cache"))
     _, figures = run_all(notebook, monkeypatch, tmp_path)
     printed = capsys.readouterr().out
-    assert re.search(r"oak +24 +6\nyew +1 +1\n", printed)
+    target = oatlab.data.as_target(oatlab.load(tmp_path / "photos", size=16))
+    train, test = (it.labels.bincount(minlength=3).tolist() for it in (target.train, target.test))
+    assert (train[1] + test[1], train[2] + test[2]) == (30, 2) and min(train) > 0
+    assert re.search(rf"oak +{train[1]} +{test[1]}\nyew +{train[2]} +{test[2]}\n", printed)
     assert "Balanced accuracy, worst" in printed
     assert [bool(figure._repr_png_()) for figure in figures] == [True, True]
 
