@@ -93,8 +93,10 @@ def test_the_kit_inside_is_the_package_less_the_grader_and_records_and_with_the_
     files = [path for path in PACKAGE.rglob("[!.]*.*") if "__pycache__" not in path.parts]
     wanted = {path.relative_to(PACKAGE.parent).as_posix(): path.read_bytes() for path in files}
     assert all(kit.read(name) == wanted[name] for name in kit.namelist() if name != "LICENSE")
-    folders_left_out = {Path(name).parent.name for name in wanted.keys() - set(kit.namelist())}
-    assert folders_left_out == {"cli", "grading", "templates", "shipped"}
+    left_out = wanted.keys() - set(kit.namelist())
+    folders_left_out = {Path(name).parent.name for name in left_out}
+    assert folders_left_out == {"cli", "grading", "templates", "shipped", "exercises", "views"}
+    assert {name for name in left_out if "/views/" in name} == {"oatlab/views/tour.py"}
     assert b"MIT" in kit.read("LICENSE")
     assert [cell.source[:7] for cell in made.cells] == ["# Title", "# @titl", "import "]
     assert made.metadata.accelerator == "GPU"
