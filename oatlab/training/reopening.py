@@ -1,6 +1,5 @@
 """Rebuilding a stored run's model and data from its description."""
 
-import copy
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -13,12 +12,11 @@ from oatlab.data.bias import SUFFIX
 from oatlab.data.catalogue import CATALOGUE
 from oatlab.messages import UserError
 from oatlab.models.from_timm import architecture
+from oatlab.training.batches import SOURCES
 from oatlab.training.checkpoint import Checkpoint
 from oatlab.training.description import Description
-from oatlab.training.parts import ModelSource, Parts, network_of
+from oatlab.training.parts import ModelSource, Parts, copy_of, network_of
 from oatlab.training.splits import prepare, released_target
-
-SOURCES = ("target", "ood", "unlabelled")
 
 
 def stored_model(stored: Checkpoint, given: ModelSource) -> nn.Module:
@@ -27,7 +25,7 @@ def stored_model(stored: Checkpoint, given: ModelSource) -> nn.Module:
     model: Any
     with seeds.seeded("replaced by the stored weights"):
         if given is not None:
-            model = copy.deepcopy(given) if isinstance(given, nn.Module) else given()
+            model = copy_of(given) if isinstance(given, nn.Module) else given()
         elif description.pretrained:
             model = architecture(description.pretrained, num_classes=len(description.classes))
         elif own := description.inputs.get("model"):

@@ -119,9 +119,10 @@ def doubts_about(run: Run) -> list[str]:
             f"This run had finished at step {run.extended_at[0]:,} and was given more, so its "
             "learning rates are not those of a run that was this long from the start."
         )
-    if run.knob and set(values := run.history[run.knob]) - {
-        planned := getattr(run.config, run.knob)
-    }:
+    if run.knob is None:
+        return found
+    planned, values = getattr(run.config, run.knob), run.history[run.knob]
+    if any(value != planned for value in values):
         found.append(
             f"{run.knob} was changed during this run: it lay between {min(values):g} and "
             f"{max(values):g}, where the settings say {planned:g}."

@@ -17,6 +17,7 @@ from oatlab.messages import UserError, announce, bar_stream, memory_advice, warn
 from oatlab.models.weights import snapshot, weights_fingerprint
 from oatlab.objectives import Objective
 from oatlab.training import checkpoint, devices, distributed, interrupts, reopening, splits
+from oatlab.training.batches import SOURCES
 from oatlab.training.checkpoint import Autosave, Checkpoint, RunFolder
 from oatlab.training.config import Config, rate_factor, with_defaults
 from oatlab.training.description import Description, describe, start_fingerprint
@@ -387,7 +388,7 @@ class Run:
 
 def set_up(config: Config, released: bool = False, **inputs: Any) -> tuple[Description, Trainer]:
     """Check the keywords of a `Run`, split its images and build its model."""
-    sources: dict[str, Any] = {name: inputs.pop(name, None) for name in reopening.SOURCES}
+    sources: dict[str, Any] = {name: inputs.pop(name, None) for name in SOURCES}
     parts = Parts(**inputs)
     catalogued = released or getattr(sources["target"], "catalogued", False)
     config = with_defaults(config, catalogued, own_augment=parts.augment is not None)
