@@ -1,122 +1,106 @@
-"""Shortcuts × remedies. No remedy is tuned: each has the one setting that is written here."""
+"""Shortcuts × remedies. Each remedy is tuned on held-out images, and then run on fresh seeds."""
 
 import functools
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
 
-import torch
 from torch import nn
-from torchvision.transforms import v2
 
 from oatlab import Config, Dataset, ImageSet, Run, evaluate, load
 from oatlab.data import as_ood, biased, cue_groups, two_sources
 from oatlab.data.sources import MARKS
+from oatlab.experiments.records import Record
 from oatlab.experiments.runner import Arm
 from studies import bias
-from studies.design import Study, trained
+from studies.design import Study, finished
+from studies.remedies import REMEDIES, Sample, Shortcut
 
 CONFIG = Config(method="standard", train_size=None, val_size=0, steps=800)
-SEEDS = range(400, 405)
+TUNING_SEED, SEEDS = 0, range(400, 405)
 CARS, SHIPS = ("automobile", "horse"), ("ship", "truck")
-SHORTCUTS = {"tag": CARS, "cast": CARS, "brightness": CARS, "blueness": SHIPS}
-# The kit's crop and flip, and then torchvision's defaults.
-TRIVIAL = v2.Compose(
-    [v2.RandomCrop(32, 4), v2.RandomHorizontalFlip(), v2.TrivialAugmentWide(), v2.RandomErasing()]
-)
+CLASSES = {"tag": CARS, "cast": CARS, "brightness": CARS, "blueness": SHIPS}
+HELD_OUT = 4000  # of all ten classes
 
 
 @functools.cache
-def sample(shortcut: str, seed: int) -> tuple[Dataset, ImageSet]:
-    """The target, and OOD images that share its cue."""
-    cifar10, cifar100, classes = load("cifar10"), load("cifar100"), SHORTCUTS[shortcut]
-    if shortcut in MARKS:
-        return two_sources(cifar10, classes, cifar100, mark=shortcut, seed=seed)
-    target = biased(cifar10, classes, cue=shortcut, seed=seed)
-    return target, as_ood(cifar100, target)
-
-
-def without_the_cue(shortcut: str, seed: int) -> ImageSet:
-    images = as_ood(load("cifar100"), sample(shortcut, seed)[0])
-    return images if shortcut in MARKS else bias.equalise(images, shortcut)
-
-
-def just_train_twice(shortcut: str, seed: int) -> dict[str, Any]:
-    """Liu et al. (2021): count 20 times each image that a briefly trained model gets wrong."""
-    return {"sample_weights": 1 + 19 * mistakes_of_a_short_run(shortcut, seed)}
+def cifar10(tuning: bool) -> Dataset:
+    """For tuning, the last training images take the test set's place."""
+    whole = load("cifar10")
+    held_out = whole.train[-HELD_OUT:]
+    held_out = ImageSet(held_out.take(slice(None)), held_out.labels)
+    return replace(whole, train=whole.train[:-HELD_OUT], test=held_out) if tuning else whole
 
 
 @functools.cache
-def mistakes_of_a_short_run(shortcut: str, seed: int) -> torch.Tensor:
-    target = sample(shortcut, seed)[0]
-    first = Run(CONFIG.replace(steps=40, seed=seed), target).train(progress=False)
-    return ~evaluate(first.model, target.train, []).correct["clean"]
+def cifar_sample(cue: str, tuning: bool, seed: int) -> Sample:
+    source, others, classes = cifar10(tuning), load("cifar100"), CLASSES[cue]
+    size = 900 if tuning else 1200  # Fewer are left once some are held out.
+    fair = biased(source, classes, strength=0, size=40, seed=seed + 1000).train
+    if cue not in MARKS:
+        target = biased(source, classes, cue=cue, size=size, seed=seed)
+        ood = as_ood(others, target)
+        return Sample(target, ood, bias.equalise(ood, cue), fair)
+    target, ood = two_sources(source, classes, others, mark=cue, size=size, seed=seed)
+    assert fair.labels is not None
+    pixels, half = fair.take(slice(None)), fair.labels.argsort(stable=True)[::2]
+    pixels[half] = (255 * MARKS[cue](pixels[half] / 255)).round().byte()
+    return Sample(target, ood, as_ood(others, target), ImageSet(pixels, fair.labels))
 
 
-def unbiased(shortcut: str, seed: int) -> Dataset:
-    """Forty labelled training images in which the cue says nothing of the class."""
-    fair = biased(load("cifar10"), SHORTCUTS[shortcut], strength=0, size=40, seed=seed + 1000)
-    assert fair.train.labels is not None
-    pixels, labels = fair.train.take(slice(None)), fair.train.labels
-    if shortcut in MARKS:
-        half = labels.argsort(stable=True)[::2]
-        pixels[half] = (255 * MARKS[shortcut](pixels[half] / 255)).round().byte()
-    test = sample(shortcut, seed)[0].test
-    return Dataset(ImageSet(pixels, labels), test, fair.classes, "40 images", catalogued=True)
-
-
-def last_layer(baseline: Arm, seed: int) -> dict[str, Any]:
-    """Kirichenko et al. (2023): freeze the baseline's features, and fit its last layer anew."""
-    model = trained(baseline, seed)[0].requires_grad_(False)
-    for weight in model.classifier.requires_grad_(True).parameters():
-        nn.init.zeros_(weight)
-    return {"model": model}
-
-
-def by_group(shortcut: str, model: nn.Module, run: Run) -> dict[str, float]:
-    groups = cue_groups(run.target, None if shortcut in MARKS else shortcut)
+def by_group(cue: str, model: nn.Module, run: Run) -> dict[str, float]:
+    groups = cue_groups(run.target, None if cue in MARKS else cue)
     return {name: evaluate(model, images, []).accuracy["clean"] for name, images in groups.items()}
 
 
-def remedies(shortcut: str) -> list[Arm]:
-    def arm(name: str, label: str, config: Config = CONFIG, **more: Any) -> Arm:
-        return Arm(
-            f"{shortcut}/{name}",
-            config,
-            more.pop("target", lambda seed: sample(shortcut, seed)[0]),
-            measure=functools.partial(by_group, shortcut),
-            against=None if name == "baseline" else f"{shortcut}/baseline",
-            label=f"{shortcut}: {label}",
-            **more,
-        )
-
-    def shared(seed: int) -> ImageSet:
-        return sample(shortcut, seed)[1]
-
-    baseline, trivial = arm("baseline", "no remedy"), {"augment": TRIVIAL}
-    retraining: dict[str, Any] = {
-        "target": functools.partial(unbiased, shortcut),
-        "parts": functools.partial(last_layer, baseline),
-    }
+def cifar(tuning: bool) -> list[Shortcut]:
     return [
-        baseline,
-        arm("smoothing", "label smoothing", CONFIG.replace(label_smoothing=0.5)),
-        arm("mixup", "Mixup", CONFIG.replace(mixing="mixup")),
-        arm("trivial", "TrivialAugment", parts=trivial),
-        arm("jtt", "JTT", parts=functools.partial(just_train_twice, shortcut)),
-        arm("last-layer", "last-layer retraining", CONFIG.replace(steps=300), **retraining),
-        arm("oat", "OAT", ood=shared),
-        arm(
-            "oat-no-cue",
-            "OAT, OOD without the cue",
-            ood=functools.partial(without_the_cue, shortcut),
-        ),
-        arm("oat+trivial", "OAT and TrivialAugment", ood=shared, parts=trivial),
+        Shortcut(
+            cue,
+            CONFIG,
+            functools.partial(cifar_sample, cue, tuning),
+            measure=functools.partial(by_group, cue),
+        )
+        for cue in CLASSES
+    ]
+
+
+def tuning_of(title: str, shortcuts: Sequence[Shortcut]) -> Study:
+    arms = [
+        replace(remedy.arm(shortcut, value), name=f"{shortcut.name}/{name}/{value}")
+        for shortcut in shortcuts
+        for name, remedy in REMEDIES.items()
+        for value in remedy.values
+    ]
+    return Study(f"{title}: the tuning", arms, [TUNING_SEED], tested_on="unbiased held-out images")
+
+
+def chosen_value(tuning: Record, shortcut: str, remedy: str, metric: str = "clean") -> float:
+    values = REMEDIES[remedy].values
+    return max(values, key=lambda value: tuning.mean(f"{shortcut}/{remedy}/{value}", metric))
+
+
+def tuned_arms(shortcut: Shortcut, tuning: Record) -> list[Arm]:
+    return [
+        replace(
+            remedy.arm(shortcut, chosen_value(tuning, shortcut.name, name)),
+            name=f"{shortcut.name}/{name}",
+            against=None if name == "baseline" else f"{shortcut.name}/baseline",
+            label=f"{shortcut.name}: {remedy.label}",
+        )
+        for name, remedy in REMEDIES.items()
     ]
 
 
 @functools.cache
+def tune_shortcuts() -> Study:
+    return tuning_of("Remedies for a shortcut", cifar(tuning=True))
+
+
+@functools.cache
 def shortcuts() -> Study:
-    arms = [arm for shortcut in SHORTCUTS for arm in remedies(shortcut)]
+    tuning = finished("tune-shortcuts", tune_shortcuts())
+    arms = [arm for shortcut in cifar(tuning=False) for arm in tuned_arms(shortcut, tuning)]
     return Study("Remedies for a shortcut", arms, SEEDS)
 
 
-STUDIES = {"shortcuts": shortcuts}
+STUDIES = {"tune-shortcuts": tune_shortcuts, "shortcuts": shortcuts}
