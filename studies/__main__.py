@@ -22,7 +22,7 @@ from oatlab.experiments import records
 from oatlab.experiments.records import MODELS, RECORD_FORMAT
 from oatlab.experiments.runner import Arm, run_arms
 from oatlab.files import write_text
-from studies import bias, design, full_size, ideas, search, shortcuts, sources, tables
+from studies import bar, bias, design, full_size, ideas, search, shortcuts, sources, tables
 from studies.design import NotReady, Study
 
 STUDIES: dict[str, Callable[[], Study]] = {
@@ -33,6 +33,7 @@ STUDIES: dict[str, Callable[[], Study]] = {
     **bias.STUDIES,
     **full_size.STUDIES,
     **shortcuts.STUDIES,
+    **bar.STUDIES,
 }
 
 

@@ -88,9 +88,10 @@ def just_train_twice(shortcut: Shortcut, weight: float) -> Arm:
 
 @functools.cache
 def mistakes(shortcut: Shortcut, seed: int) -> Tensor:
-    """Of a run of two passes over the training images."""
-    images = shortcut.sample(seed).target.train
-    model, _ = trained(shortcut.arm(steps=2 * len(images) // shortcut.config.batch_size), seed)
+    """After two passes over the training images, or a quarter of a run if that is less."""
+    images, config = shortcut.sample(seed).target.train, shortcut.config
+    steps = min(2 * len(images) // config.batch_size, (config.steps or 0) // 4)
+    model, _ = trained(shortcut.arm(steps=steps), seed)
     return ~evaluate(model, images, []).correct["clean"]
 
 
