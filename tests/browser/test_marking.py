@@ -147,6 +147,23 @@ def test_a_stale_tab_overwrites_nothing_and_catches_up(desk):
     expect(two.get_by_label("Mark", exact=True)).to_have_value("1")
 
 
+def test_a_request_that_hangs_holds_up_no_tab_and_undoes_nothing_when_it_arrives(desk):
+    one, _, _ = desk.open("Why?")
+    held = []
+    desk.page.route("**/save", lambda route: route.continue_() if held else held.append(route))
+    one.get_by_label("Mark", exact=True).fill("1")
+    other = desk.page.context.new_page()
+    other.goto(desk.page.url)
+    other.locator('[data-student="two"]').get_by_label("Mark", exact=True).fill("2")
+    expect(other.get_by_role("status")).to_contain_text("2 of 2 marked. All saved")
+    other.close()
+
+    one.get_by_label("Mark", exact=True).fill("3")
+    desk.says("2 of 2 marked. All saved")
+    assert requests.post(held[0].request.url, held[0].request.post_data).json()["saved"] == "3"
+    assert desk.totals() == {"'=one": "23", "two": "2", "blank": "0"}
+
+
 def test_partial_credit_a_resubmission_and_the_token(desk):
     one, _, _ = desk.open("To scale")
     expect(one).to_contain_text(re.compile("return -FACTOR.*Look at the sign", re.S))

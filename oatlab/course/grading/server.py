@@ -28,7 +28,8 @@ def serve(out: Path, port: int, open_browser: bool) -> None:
     store.set(token=(token := store.get("token") or secrets.token_urlsafe(24)))
 
     async def run() -> None:
-        application = web.Application([("/([^/]*)/?(.*)", _Handler, {"store": store})])
+        shared = {"store": store, "newest": {}}
+        application = web.Application([("/([^/]*)/?(.*)", _Handler, shared)])
         try:
             application.listen(port, "127.0.0.1")
         except (OSError, OverflowError) as error:
@@ -79,8 +80,8 @@ def _class(store: Store, data_version: int) -> list[Work]:
 
 
 class _Handler(web.RequestHandler):
-    def initialize(self, store: Store) -> None:
-        self.store = store
+    def initialize(self, store: Store, newest: dict[tuple, dict[str, Any]]) -> None:
+        self.store, self.newest = store, newest
 
     def prepare(self) -> None:
         if not secrets.compare_digest(self.path_args[0].encode(), self.store.get("token").encode()):
@@ -124,4 +125,8 @@ class _Handler(web.RequestHandler):
             _class.cache_clear()
             return self.redirect(".", status=303)
         change = json.loads(self.request.body)
+        # Any tab may send a change, so one can arrive after the keystroke that replaced it.
+        key = tuple(change.get(it) for it in ("tab", "target", "part", "field"))
+        versions = change, self.newest.get(key, change)
+        change = self.newest[key] = max(versions, key=lambda it: it.get("typed", 0))
         self.write(save(change, self.store, self.works(), self.parts[change["part"]]))

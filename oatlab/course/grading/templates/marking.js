@@ -10,14 +10,16 @@ const boxes = (section) => [...section.querySelectorAll("[type=checkbox]")];
 const ticks = (section) => boxes(section).map((box) => Number(box.checked)).join("");
 const keyOf = (section, name) => [token, section.dataset.target, part, name, tab].join();
 const PAUSE = 2000; // milliseconds without typing
+const TIMEOUT = 8000; // milliseconds without a reply, after which a change is sent again
 const opened = Date.now();
+let queue = Promise.resolve();
 let lastTyped = 0;
 let isCatchUpDue = false;
 
 function save(section, name, value, extra = {}) {
   const { target, student, before } = section.dataset;
   const base = saved.get(section)[name] ?? "";
-  lastTyped = Date.now();
+  lastTyped = Math.max(Date.now(), lastTyped + 1);
   const change = { target, student, part, field: name, value, base, before, tab, typed: lastTyped, ...extra };
   if (name !== "confirm") field(section, name).value = value;
   localStorage.setItem(keyOf(section, name), JSON.stringify(change));
@@ -33,9 +35,9 @@ function waiting() {
   return due.sort((one, other) => one.typed - other.typed);
 }
 
-// One tab at a time, so that changes arrive in the order in which they were typed.
+// No tab waits for another, which may be frozen or gone. The server puts late changes right.
 function synchronise() {
-  return navigator.locks.request(token, async () => {
+  return (queue = queue.then(async () => {
     try {
       let count = 0;
       for (let change; (change = waiting()[0]); count++) await send(change);
@@ -46,11 +48,15 @@ function synchronise() {
     } catch {
       showProgress("The server does not answer. This browser keeps what you type: run oatlab mark again.");
     }
-  });
+  }));
+}
+
+async function ask(path, options = {}) {
+  return (await fetch(`/${token}/${path}`, { ...options, signal: AbortSignal.timeout(TIMEOUT) })).json();
 }
 
 async function send(change) {
-  const reply = await (await fetch(`/${token}/save`, { method: "POST", body: change.body })).json();
+  const reply = await ask("save", { method: "POST", body: change.body });
   if (localStorage.getItem(change.key) === change.body) localStorage.removeItem(change.key);
   const section = change.tab === tab && sections.find((each) => each.dataset.target === change.target);
   if (section) {
@@ -68,7 +74,7 @@ async function send(change) {
 }
 
 async function catchUp() {
-  const states = await (await fetch(`/${token}/marks/${part}`)).json();
+  const states = await ask(`marks/${part}`);
   const hasNewFiles = Object.keys(states).sort().join() !== sections.map((each) => each.dataset.target).sort().join();
   if (hasNewFiles && Date.now() - lastTyped > PAUSE) location.reload();
   for (const section of sections) show(section, states[section.dataset.target]);
