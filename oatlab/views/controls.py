@@ -11,8 +11,8 @@ import ipywidgets as widgets
 from oatlab.training import Run
 from oatlab.views import frontend, style
 from oatlab.views.curves import SYMBOLS
+from oatlab.views.live_runs import LiveRuns, knob_value
 from oatlab.views.sliders import picture_widget
-from oatlab.views.trainer import Trainer, knob_value
 
 HIGHEST_ALPHA = 5.0  # The paper's Table 8 goes this far.
 CSS = """<style>
@@ -58,21 +58,19 @@ class Knob:
 
 
 class Controls:
-    def __init__(
-        self, trainer: Trainer, picture: bytes, projector: bool, interactive: bool
-    ) -> None:
-        self.trainer = trainer
+    def __init__(self, runs: LiveRuns, picture: bytes, projector: bool, interactive: bool) -> None:
+        self.runs = runs
         self.paused = self.stop_asked = self.fork_asked = False
         self.knobs: list[Knob] = []
         self._pause = _button("Pause", "Hold the training, or let it go on", self._toggle_pause)
         self._stop = _button("Stop", "End this cell; the run can go on later", self._ask_stop)
         self._fork = _button("Fork", "Train a twin of this network beside it", self._ask_fork)
-        buttons = [self._pause, self._stop] + ([self._fork] if trainer.run.knob else [])
+        buttons = [self._pause, self._stop] + ([self._fork] if runs.run.knob else [])
         self._progress = widgets.FloatProgress(max=1.0, layout=widgets.Layout(flex="0 0 8em"))
         self._status = widgets.HTML(layout=widgets.Layout(flex="1 1 0", min_width="0"))
         self._sliders = widgets.HBox(layout=widgets.Layout(flex_flow="row wrap"))
         self.image = picture_widget(picture)
-        bar = [] if trainer.last_step is None else [self._progress]
+        bar = [] if runs.last_step is None else [self._progress]
         self.box = widgets.VBox(
             [
                 widgets.HTML(CSS, layout=widgets.Layout(display="none")),
@@ -90,19 +88,19 @@ class Controls:
 
     def add_knobs(self) -> None:
         """Give a slider to each run that has something to slide and no slider yet."""
-        highest = HIGHEST_ALPHA if self.trainer.run.knob == "alpha" else 1.0
+        highest = HIGHEST_ALPHA if self.runs.run.knob == "alpha" else 1.0
         looks = [("", style.OAT), ("twin ", style.TWIN)]
-        for run, look in list(zip(self.trainer.training, looks, strict=False))[len(self.knobs) :]:
+        for run, look in list(zip(self.runs.training, looks, strict=False))[len(self.knobs) :]:
             if run.knob:
                 self.knobs.append(Knob(run, *look, highest))
         self._sliders.children = [knob.slider for knob in self.knobs]
-        self._fork.disabled = self.trainer.twin is not None
+        self._fork.disabled = self.runs.twin is not None
 
     def report(self, status: str) -> None:
         self._status.value = html.escape(status)
-        if self.trainer.last_step:
+        if self.runs.last_step:
             # Rounded, so that most frames send nothing.
-            self._progress.value = round(self.trainer.run.steps_done / self.trainer.last_step, 2)
+            self._progress.value = round(self.runs.run.steps_done / self.runs.last_step, 2)
 
     def freeze(self, picture: bytes, message: str) -> None:
         """Leave only the last picture and a message, for a page whose output cannot be replaced."""

@@ -15,37 +15,37 @@ from oatlab.training.validation import PROBES, confidence_profile
 from oatlab.views import curves, style
 from oatlab.views.curves import SYMBOLS
 from oatlab.views.groups import WORST, Slope, Strip, SurestOOD
+from oatlab.views.live_runs import LiveRuns, knob_value
 from oatlab.views.painter import Painter
-from oatlab.views.trainer import Trainer, knob_value
 
 COLOURS = {"baseline": style.BASELINE, "twin": style.TWIN, "run": style.OAT}  # bottom to top
 TEXT_ROOM = 370  # characters × font size that fit beside the plots
 UNIFORM = {"color": style.GUIDE, "linestyle": ":", "linewidth": 1.2, "label": "uniform"}
 
 
-def _layout(trainer: Trainer) -> tuple[list[Any], list[float]]:
+def _layout(runs: LiveRuns) -> tuple[list[Any], list[float]]:
     """The plots' names, row by row, and the rows' heights."""
-    if groups := trainer.by_group:
+    if groups := runs.by_group:
         side = "numbers" if groups.probes is None else "slope"
         if groups.diagnose and groups.ood is not None:
             side = "surest"
-        last = "knob" if trainer.run.knob else "target_loss"
+        last = "knob" if runs.run.knob else "target_loss"
         rows = [["accuracy", "numbers"], ["accuracy", side], [last, side], ["strip", "strip"]]
         return rows, [1.55, 0.85, 0.65, 2.1 if groups.diagnose else 1.15]
-    if trainer.run.knob:
+    if runs.run.knob:
         rows = [[name, "profile"] for name in ("target_loss", "ood_loss", "knob")]
         return [["accuracy", "numbers"], *rows], [2.6, 1.15, 1.15, 0.8]
     return [["accuracy", "numbers"], ["target_loss", "numbers"]], [2.6, 1.15]
 
 
-def _accuracies(trainer: Trainer) -> list[tuple[str, bool, Any]]:
+def _accuracies(runs: LiveRuns) -> list[tuple[str, bool, Any]]:
     """Each curve's name, whether it is a watched set, and its line style. Solid matters most."""
-    if trainer.by_group:
-        dashes = ["-", "--", "-.", (0, (8, 2))][: len(trainer.by_group.sets)]
-        groups = zip(trainer.by_group.sets, reversed(dashes), strict=True)
+    if runs.by_group:
+        dashes = ["-", "--", "-.", (0, (8, 2))][: len(runs.by_group.sets)]
+        groups = zip(runs.by_group.sets, reversed(dashes), strict=True)
         return [*((name, True, dash) for name, dash in groups), (WORST, True, ":")]
-    measures = [("robust", False)] if trainer.run.config.method != "standard" else []
-    measures += [(name, True) for name in trainer.watch]
+    measures = [("robust", False)] if runs.run.config.method != "standard" else []
+    measures += [(name, True) for name in runs.watch]
     others = zip(measures, ["-", ":", "-."], strict=False)
     return [("clean", False, "--"), *((*measure, dash) for measure, dash in others)]
 
@@ -82,22 +82,22 @@ def _heading(role: str, run: Run, step: int) -> str:
 
 
 class Dashboard:
-    def __init__(self, trainer: Trainer, projector: bool = False) -> None:
-        self.trainer = trainer
+    def __init__(self, runs: LiveRuns, projector: bool = False) -> None:
+        self.runs = runs
         self._font, self._thickness = (15, 3.0) if projector else (10, 1.8)
         self._key_size = 12.5 if projector else 10
-        height = 6.2 if trainer.diagnose else 5.6 if trainer.by_group else 5.2
+        height = 6.2 if runs.diagnose else 5.6 if runs.by_group else 5.2
         self.figure, _ = style.figure(size=(11, height + 1.2) if projector else (10, height))
         self.figure.clear()
-        rows, heights = _layout(trainer)
+        rows, heights = _layout(runs)
         self.axes: dict[str, Any] = self.figure.subplot_mosaic(
-            rows, height_ratios=heights, width_ratios=[1.1 if trainer.diagnose else 2.2, 1]
+            rows, height_ratios=heights, width_ratios=[1.1 if runs.diagnose else 2.2, 1]
         )
         for axes in self.axes.values():
             style.style_axes(axes, self._font)
         # These share the step axis.
         self._stack = {name: self.axes[name] for name, _ in rows if name != "strip"}
-        self._accuracies = _accuracies(trainer)
+        self._accuracies = _accuracies(runs)
         self._lines: dict[tuple[str, str, str], Line2D] = {}
         self._texts: dict[str, Text] = {}
         self._label_stack()
@@ -106,25 +106,23 @@ class Dashboard:
             self._label_profile()
         self._tiles: list[Strip | SurestOOD] = []
         self._slope = None
-        if groups := trainer.by_group:
+        if groups := runs.by_group:
             for name, kind in (("strip", Strip), ("surest", SurestOOD)):
                 if name in self.axes:
-                    classes = trainer.run.target.classes
+                    classes = runs.run.target.classes
                     self._tiles.append(kind(self.axes[name], groups, classes, self._font))
-            if "slope" in self.axes and trainer.cue is not None:
-                self._slope = Slope(
-                    self.axes["slope"], groups, trainer.run, trainer.cue, self._font
-                )
+            if "slope" in self.axes and runs.cue is not None:
+                self._slope = Slope(self.axes["slope"], groups, runs.run, runs.cue, self._font)
         self._painter = Painter(self.figure)
 
     def frame(self) -> bytes:
         """The picture now, as a PNG."""
         with style.DRAWING:
-            furthest = max(run.steps_done for run in self.trainer.training)
-            span = int(max(self.trainer.last_step or curves.round_up(max(furthest, 500)), furthest))
+            furthest = max(run.steps_done for run in self.runs.training)
+            span = int(max(self.runs.last_step or curves.round_up(max(furthest, 500)), furthest))
             self.axes["accuracy"].set_xlim(0, 1.01 * span)
             for role in ("run", "baseline", "twin"):
-                if (run := getattr(self.trainer, role)) is not None:
+                if (run := getattr(self.runs, role)) is not None:
                     self._update(role, run, span)
             self._fit_heights()
             moving: list[Artist] = [*self._lines.values(), *self._texts.values()]
@@ -137,7 +135,7 @@ class Dashboard:
             "accuracy": "accuracy (%)",
             "target_loss": "target\nloss",
             "ood_loss": "OOD\nloss",
-            "knob": SYMBOLS.get(str(self.trainer.run.knob)),
+            "knob": SYMBOLS.get(str(self.runs.run.knob)),
         }
         top, *_, bottom = self._stack.values()
         for name, axes in self._stack.items():
@@ -166,7 +164,7 @@ class Dashboard:
             text.set_parse_math(False)  # A watched set's name is the user's text.
 
     def _label_profile(self) -> None:
-        classes, profile = len(self.trainer.run.target.classes), self.axes["profile"]
+        classes, profile = len(self.runs.run.target.classes), self.axes["profile"]
         profile.set_title("Confidence on OOD images", fontsize=min(self._font, 13))
         profile.set(xlim=(0.5, classes + 0.5), xlabel="class, likeliest first")
         profile.set_ylabel("mean probability (%)")
@@ -174,9 +172,9 @@ class Dashboard:
         profile.xaxis.set_major_locator(MaxNLocator(5, integer=True))
         profile.axhline(100 / classes, **UNIFORM)
         profile.legend(loc="upper right", frameon=False, fontsize=self._font)
-        if self.trainer.run.knob == "alpha":
+        if self.runs.run.knob == "alpha":
             self.axes["ood_loss"].axhline(math.log(classes), **UNIFORM)
-        baseline, ood = self.trainer.baseline, self.trainer.run.ood
+        baseline, ood = self.runs.baseline, self.runs.run.ood
         if baseline and baseline.ood is None and ood is not None:
             means = confidence_profile(baseline.model, sample(ood, PROBES))
             self._line("baseline", "profile").set_data(*curves.profile(means))
@@ -188,9 +186,9 @@ class Dashboard:
         for name in drawn.keys() & self.axes.keys():
             self._line(role, name).set_data(*drawn[name])
         for tiles in self._tiles if role == "run" else ():
-            tiles.show(self.trainer.latest[run], self._colour(role))
+            tiles.show(self.runs.latest[run], self._colour(role))
         if self._slope:
-            self._slope.show(self.trainer.latest[run], self._colour(role))
+            self._slope.show(self.runs.latest[run], self._colour(role))
         newest = {}
         for name, is_watched, dash in self._accuracies:
             if is_watched:
@@ -211,7 +209,7 @@ class Dashboard:
     def _line(self, role: str, name: str, dash: Any = "-") -> Line2D:
         if (role, name, dash) not in self._lines:
             line = Line2D([], [], color=self._colour(role), linestyle=dash)
-            if name == "profile" and len(self.trainer.run.target.classes) <= 20:
+            if name == "profile" and len(self.runs.run.target.classes) <= 20:
                 line.set_marker("o")
             line.set(linewidth=self._thickness, markersize=2.6 * self._thickness)
             line.set_zorder(3 + list(COLOURS).index(role))
@@ -235,13 +233,13 @@ class Dashboard:
         return self._texts[role]
 
     def _colour(self, role: str) -> str:
-        is_a_baseline = role == "run" and not self.trainer.run.knob and not self.trainer.baseline
+        is_a_baseline = role == "run" and not self.runs.run.knob and not self.runs.baseline
         return style.BASELINE if is_a_baseline else COLOURS[role]
 
     def _fit_heights(self) -> None:
         for name, axes in self.axes.items():
             if lines := [line.get_ydata() for line in self._lines.values() if line.axes is axes]:
-                low, high = _limits(name, np.concatenate(lines), self.trainer.run)
+                low, high = _limits(name, np.concatenate(lines), self.runs.run)
                 margin = (0.03 if name in ("accuracy", "profile") else 0.08) * (high - low)
                 # Only outwards, or a noisy newest point would make the axis jump to and fro.
                 bottom, top = (low, high) if axes.get_autoscaley_on() else axes.get_ylim()

@@ -17,11 +17,11 @@ from oatlab.training import Run
 from oatlab.views import frontend, style
 from oatlab.views.controls import Controls
 from oatlab.views.dashboard import Dashboard
+from oatlab.views.live_runs import LiveRuns
 from oatlab.views.output import WidgetOutput
 from oatlab.views.pump import Pump
 from oatlab.views.reloads import Reloads
 from oatlab.views.sliders import error_html
-from oatlab.views.trainer import Trainer
 
 # The wait between frames, in multiples of a frame's cost to the kernel; on a laptop the browser
 # takes as much again from the same cores. Frames come sooner just after a slider has moved, when
@@ -92,46 +92,46 @@ def live(
         earlier = {name: value for name, value in earlier.items() if name not in PLOTTED}
     options = earlier | options
     projector = options.pop("projector", False) or projector
-    trainer = Trainer(run, **options)
+    runs = LiveRuns(run, **options)
     try:
         if frontend.has_browser():
-            Panel(trainer, projector).train()
+            Panel(runs, projector).train()
         else:
-            _train_unwatched(trainer, projector)
+            _train_unwatched(runs, projector)
     finally:
-        kept = {name: getattr(trainer, name) for name in given} | {"projector": projector}
-        run.panel = kept if trainer.steps_left else None
-    return trainer.twin
+        kept = {name: getattr(runs, name) for name in given} | {"projector": projector}
+        run.panel = kept if runs.steps_left else None
+    return runs.twin
 
 
-def _train_unwatched(trainer: Trainer, projector: bool) -> None:
-    if trainer.last_step is None:
+def _train_unwatched(runs: LiveRuns, projector: bool) -> None:
+    if runs.last_step is None:
         raise UserError(
             "This run has no step limit, and with no browser there is no Stop button. "
             "Give a limit: oatlab.live(run, until=1000)."
         )
     try:
-        while trainer.steps_left:
-            trainer.advance()
+        while runs.steps_left:
+            runs.advance()
     except KeyboardInterrupt:
-        trainer.save()
+        runs.save()
         raise  # Ctrl-C must end a script.
     else:
-        trainer.save()
-        trainer.measure()
+        runs.save()
+        runs.measure()
     finally:
         if frontend.kernel() is not None:
-            dashboard = Dashboard(trainer, projector)
+            dashboard = Dashboard(runs, projector)
             dashboard.frame()
             display(frontend.bundle(style.png(dashboard.figure), CAPTION), raw=True)
 
 
 class Panel:
-    def __init__(self, trainer: Trainer, projector: bool) -> None:
-        self.trainer = trainer
+    def __init__(self, runs: LiveRuns, projector: bool) -> None:
+        self.runs = runs
         self.pump = Pump.attach(frontend.kernel())
-        self.dashboard = Dashboard(trainer, projector)
-        self.controls = Controls(trainer, self.dashboard.frame(), projector, self.pump is not None)
+        self.dashboard = Dashboard(runs, projector)
+        self.controls = Controls(runs, self.dashboard.frame(), projector, self.pump is not None)
         self.reloads = self.pump and Reloads(self.pump, self.controls.box)
         self._interrupted = self._interruptible = self._lost = False
         self._costs = deque([0.02], maxlen=5)
@@ -175,15 +175,15 @@ class Panel:
         try:
             self._loop()
             self.controls.report(self._status())
-            self.trainer.save()
-            self._compute(self.trainer.measure)
+            self.runs.save()
+            self._compute(self.runs.measure)
         except Exception as error:
             forms = {"text/html": error_html(error), "text/plain": str(error)}
             display(forms, raw=True)
             raise  # Later cells of a "Run All" must not go on as if there were a result.
         finally:
             self._leave_picture()
-        if self.trainer.steps_left:
+        if self.runs.steps_left:
             announce(self._farewell())
 
     @property
@@ -191,25 +191,25 @@ class Panel:
         return self._interrupted or self.controls.stop_asked
 
     def _loop(self) -> None:
-        controls, trainer = self.controls, self.trainer
-        while trainer.steps_left:
+        controls, runs = self.controls, self.runs
+        while runs.steps_left:
             self._listen()
             for knob in controls.knobs:
                 if mover := knob.sync():
                     self._notice_move()
-                if mover == "user" and knob.run is trainer.run:
-                    trainer.schedule = {}
+                if mover == "user" and knob.run is runs.run:
+                    runs.schedule = {}
             self._lost = self._must_end_unseen()
             if self._stopping or self._lost or (self.pump and self.pump.rerun()):
                 return
-            if controls.fork_asked and trainer.twin is None:
-                self._compute(trainer.fork)
+            if controls.fork_asked and runs.twin is None:
+                self._compute(runs.fork)
                 self._paint()
                 controls.add_knobs()
                 self._notice_move()
             elif controls.paused:
                 if self._stale:
-                    self._compute(trainer.measure)
+                    self._compute(runs.measure)
                     self._paint()
                     self._stale = False
                 controls.report(self._status())
@@ -219,20 +219,20 @@ class Panel:
 
     def _step(self) -> None:
         began = time.perf_counter()
-        self._compute(self.trainer.advance)
+        self._compute(self.runs.advance)
         self._stale = True
         if self._frame_is_due():
             self._paint()
         self._keep_pace(began)
         self._seconds += time.perf_counter() - began
-        self._steps += len(self.trainer.training)
+        self._steps += len(self.runs.training)
 
     def _must_end_unseen(self) -> bool:
         """A reload has lost the panel. Only a long run, with a folder, trains on without it."""
         if not (self.pump and self.reloads and self.reloads.panel_is_lost()):
             return False
         awaited = self.controls.paused or self.pump.new_page_request is not None
-        return awaited or self.trainer.run.folder is None or self.trainer.last_step is None
+        return awaited or self.runs.run.folder is None or self.runs.last_step is None
 
     def _listen(self) -> None:
         if self.pump:
@@ -241,8 +241,8 @@ class Panel:
             self.controls.report(self._status())  # A large network's step takes a while to end.
 
     def _keep_pace(self, began: float) -> None:
-        if self.trainer.pace:
-            due = began + 1 / self.trainer.pace
+        if self.runs.pace:
+            due = began + 1 / self.runs.pace
             while (wait := due - time.perf_counter()) > 0 and not self._stopping:
                 time.sleep(min(wait, 0.02))
                 self._listen()
@@ -252,7 +252,7 @@ class Panel:
 
     def _frame_is_due(self) -> bool:
         now = time.perf_counter()
-        eager = self.trainer.pace or now - self._moved < EAGER_SECONDS
+        eager = self.runs.pace or now - self._moved < EAGER_SECONDS
         spacing = EAGER_SPACING if eager else SPACING
         # The median, so that one frame with a new background does not freeze the next.
         return now - self._painted >= spacing * statistics.median_low(self._costs)
@@ -266,15 +266,15 @@ class Panel:
         self._costs.append(self._painted - began)
 
     def _progress(self) -> str:
-        last = self.trainer.last_step
-        return f"step {self.trainer.run.steps_done:,}" + (f" of {last:,}" if last else "")
+        last = self.runs.last_step
+        return f"step {self.runs.run.steps_done:,}" + (f" of {last:,}" if last else "")
 
     def _farewell(self) -> str:
-        if not self.trainer.steps_left:
+        if not self.runs.steps_left:
             return f"Ended at {self._progress()}."
         why = ", as the page was reloaded" if self._lost else ""
-        unfinished = " Other cells will see an unfinished run." if self.trainer.last_step else ""
-        outcome = "resumes from its folder" if self.trainer.run.folder else "starts from step 0"
+        unfinished = " Other cells will see an unfinished run." if self.runs.last_step else ""
+        outcome = "resumes from its folder" if self.runs.run.folder else "starts from step 0"
         # No variable is named: by the time that this is read, it may hold another run.
         return (
             f"Stopped at {self._progress()}{why}.{unfinished}\n"
@@ -288,8 +288,8 @@ class Panel:
             return f"{status}, stopping"
         if self.controls.paused:
             return f"{status}, paused"
-        if self.trainer.last_step and self._seconds > 0.5:
-            left = self.trainer.steps_left * self._seconds / self._steps
+        if self.runs.last_step and self._seconds > 0.5:
+            left = self.runs.steps_left * self._seconds / self._steps
             return f"{status}, {duration(left)} left"
         return status
 
@@ -309,7 +309,7 @@ class Panel:
         if reloaded:
             self.controls.freeze(picture, self._farewell())
             return
-        keep_sliders = self.pump is None and bool(self.trainer.steps_left)
+        keep_sliders = self.pump is None and bool(self.runs.steps_left)
         self.controls.close(keep_sliders)
         if keep_sliders:
             for knob in self.controls.knobs:

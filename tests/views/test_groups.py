@@ -11,25 +11,25 @@ from oatlab.evaluation.diagnosis import heat_maps
 from oatlab.views import style, tour
 from oatlab.views.dashboard import Dashboard
 from oatlab.views.diagnosis import overlay
+from oatlab.views.live_runs import LiveRuns
 from oatlab.views.tiles import HIGH, SIDE, WIDE
-from oatlab.views.trainer import Trainer
 
 
 def redness(images):
     return images[:, 0, 0, 0]
 
 
-def trained(trainer):
-    while trainer.steps_left:
-        trainer.advance()
-    trainer.measure()
-    return trainer
+def trained(runs):
+    while runs.steps_left:
+        runs.advance()
+    runs.measure()
+    return runs
 
 
 @pytest.mark.parametrize("with_ood", [True, False])
 def test_a_cue_gives_each_groups_accuracy_with_no_validation_set(with_ood):
     run, plain = (tiny.run(with_ood, method="standard", val_size=0, validate_every=5) for _ in "12")
-    board = Dashboard(trained(Trainer(run, cue=redness)))
+    board = Dashboard(trained(LiveRuns(run, cue=redness)))
     board.frame()
     assert tiny.same_weights(run.model, plain.train(progress=False).model)
     model, cells = run.model.eval(), []
@@ -56,10 +56,10 @@ def tile(axes, row, column):
 def test_the_diagnosis_is_of_the_weights_at_the_step_that_it_names(classes, each, channels):
     shape = {"classes": classes, "channels": channels}
     run = oatlab.Run(tiny.config(method="standard"), tiny.target(**shape), tiny.ood(**shape))
-    trainer = Trainer(run, diagnose=True, until=3)
-    board = Dashboard(trainer)
+    runs = LiveRuns(run, diagnose=True, until=3)
+    board = Dashboard(runs)
     board.frame()
-    trained(trainer)
+    trained(runs)
     board.frame()
     assert all(board.axes[name].get_title().endswith("step 3") for name in ("strip", "surest"))
 
@@ -67,21 +67,21 @@ def test_the_diagnosis_is_of_the_weights_at_the_step_that_it_names(classes, each
     for place, row in enumerate(ranking[:each].T.flatten()[:12]):
         shown = tile(board.axes["surest"], *divmod(place, 6))
         assert torch.equal(shown, run.ood.images[row].expand(3, -1, -1))
-    strip = trainer.by_group.strip
+    strip = runs.by_group.strip
     heat = 255 * overlay(strip.images / 255, heat_maps(run.model, strip))
     assert (tile(board.axes["strip"], 1, 4) - heat[4]).abs().max() <= 1
 
 
 def test_diagnosing_changes_no_weights_and_needs_no_ood_images():
     run, plain = tiny.run(False, validate_every=3), tiny.run(False).train(progress=False)
-    Dashboard(trained(Trainer(run, diagnose=True))).frame()
+    Dashboard(trained(LiveRuns(run, diagnose=True))).frame()
     assert tiny.same_weights(run.model, plain.model)
 
 
 def test_each_run_has_one_colour_in_every_plot():
-    trainer = Trainer(tiny.run(method="standard"), cue=redness)
-    trainer.fork()
-    board = Dashboard(trainer)
+    runs = LiveRuns(tiny.run(method="standard"), cue=redness)
+    runs.fork()
+    board = Dashboard(runs)
     board.frame()
     colours = {text.get_color() for text in board.axes["numbers"].texts}
     assert len(colours) == 2
@@ -95,18 +95,18 @@ def test_the_users_groups_fill_the_strip_and_names_stay_text():
     target = oatlab.Dataset(tiny.images(80), tiny.images(40, 1), classes)
     run = oatlab.Run(tiny.config(method="standard"), target, tiny.ood())
     groups = {"day": target.test[:30], "$night_$^": target.test[30:35]}
-    trainer = Trainer(run, groups=groups, cue="brightness", until=4)
-    board = Dashboard(trainer)
-    trainer.fork()
-    trained(trainer)
+    runs = LiveRuns(run, groups=groups, cue="brightness", until=4)
+    board = Dashboard(runs)
+    runs.fork()
+    trained(runs)
     board.frame()
-    shown = trainer.by_group.strip
+    shown = runs.by_group.strip
     assert sorted(shown.labels.tolist()) == sorted(groups["$night_$^"].labels.tolist())
     guesses = run.model.eval()(shown.images / 255).argmax(1)
     captions = [text.get_text() for text in board.axes["strip"].texts]
     assert [caption[2:] for caption in captions] == [classes[guess] for guess in guesses]
     assert [caption[0] == "✓" for caption in captions] == (guesses == shown.labels).tolist()
-    assert list(trainer.twin.readings["day"]) == [0, 4]
+    assert list(runs.twin.readings["day"]) == [0, 4]
 
 
 @pytest.mark.parametrize(

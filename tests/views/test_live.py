@@ -15,7 +15,7 @@ import oatlab
 from oatlab.data import planted
 from oatlab.views import curves, style
 from oatlab.views.dashboard import Dashboard
-from oatlab.views.trainer import Trainer
+from oatlab.views.live_runs import LiveRuns
 
 TARGET, OOD = planted.shapes(), planted.other_shapes()
 CONFIG = oatlab.Config(
@@ -53,11 +53,11 @@ def test_a_schedule_moves_only_the_run_and_a_twin_is_kept_level():
 
 
 def test_the_fork_button_starts_at_the_other_extreme_and_cancels_the_schedule():
-    trainer = Trainer(new_run(alpha=0.0), schedule={1: 1.0}, until=3)
-    trainer.fork()
-    while trainer.steps_left:
-        trainer.advance()
-    assert (trainer.run.history["alpha"], trainer.twin.history["alpha"]) == ([0] * 3, [1] * 3)
+    runs = LiveRuns(new_run(alpha=0.0), schedule={1: 1.0}, until=3)
+    runs.fork()
+    while runs.steps_left:
+        runs.advance()
+    assert (runs.run.history["alpha"], runs.twin.history["alpha"]) == ([0] * 3, [1] * 3)
 
 
 def test_an_interrupt_saves_the_run_and_ends_a_script(tmp_path):
@@ -101,11 +101,11 @@ def test_a_mistake_is_named_before_any_step(call, message):
 @pytest.mark.parametrize("changes", [{"method": "pgd"}, {"ood": None}, {"val_size": 0}])
 def test_a_quick_frame_shows_what_a_whole_drawing_would(changes):
     baseline = new_run(None, steps=20).train(progress=False)
-    trainer = Trainer(new_run(**changes), baseline=baseline, watch={"$a_^$": TARGET.test[:8]})
-    dashboard = Dashboard(trainer)
+    runs = LiveRuns(new_run(**changes), baseline=baseline, watch={"$a_^$": TARGET.test[:8]})
+    dashboard = Dashboard(runs)
     first = dashboard.frame()
-    while trainer.steps_left:
-        trainer.advance()
+    while runs.steps_left:
+        runs.advance()
         last = dashboard.frame()
     assert last != first
     # Only where a curve crosses an axis does the order of drawing show.
@@ -116,31 +116,31 @@ def test_a_quick_frame_shows_what_a_whole_drawing_would(changes):
 def test_the_first_frame_holds_its_text_and_names_an_unfinished_baseline(projector):
     watch = {"texture removed": TARGET.test[:8], "texture swapped": TARGET.test[:8]}
     baseline = new_run(None).train(until=5, progress=False)
-    dashboard = Dashboard(Trainer(new_run(), baseline=baseline, watch=watch), projector)
+    dashboard = Dashboard(LiveRuns(new_run(), baseline=baseline, watch=watch), projector)
     dashboard.frame()
     texts = dashboard.axes["numbers"].texts
     assert all(text.get_window_extent().x1 < dashboard.figure.bbox.x1 for text in texts)
     assert "step 5 of 12, unfinished" in texts[1].get_text()
 
 
-def key(trainer):
-    dashboard = Dashboard(trainer)
+def key(runs):
+    dashboard = Dashboard(runs)
     dashboard.frame()
     return [text.get_text().splitlines() for text in dashboard.axes["numbers"].texts]
 
 
 def test_a_fork_between_validations_shows_equal_figures_of_the_present_weights():
-    trainer = Trainer(run := new_run(), watch={"test": TARGET.test[:50]})
+    runs = LiveRuns(run := new_run(), watch={"test": TARGET.test[:50]})
     for _ in range(6):
-        trainer.advance()
+        runs.advance()
     run.alpha = 2.0
-    assert key(trainer)[0][:2] == ["OAT, α = 1, now 2", "step 4 of 12, unfinished"]
-    trainer.fork()
-    mine, twins = key(trainer)
+    assert key(runs)[0][:2] == ["OAT, α = 1, now 2", "step 4 of 12, unfinished"]
+    runs.fork()
+    mine, twins = key(runs)
     accuracy = oatlab.evaluate(run.model, TARGET.test[:50], []).accuracy["clean"]
     assert mine[1:] == twins[1:]
     assert mine[1].startswith("step 6 ") and mine[2].endswith(f"test {accuracy:.0%}")
-    assert run.validation["step"] == trainer.twin.validation["step"] == [0, 4, 6]
+    assert run.validation["step"] == runs.twin.validation["step"] == [0, 4, 6]
 
 
 def test_a_call_that_ends_between_validations_measures_its_last_weights():
@@ -160,7 +160,7 @@ def test_a_curve_goes_on_only_while_its_name_means_the_same_images():
 def test_the_curves_are_the_runs_numbers():
     run = new_run(method="pgd")
     oatlab.live(run, schedule={6: 2.0})
-    dashboard = Dashboard(Trainer(run))
+    dashboard = Dashboard(LiveRuns(run))
     dashboard.frame()
 
     def drawn(name):
@@ -179,7 +179,7 @@ def test_a_history_of_80000_steps_paints_quickly():
     for name, column in run.history.items():
         column[:] = list(range(1, 80_001)) if name == "step" else column * 20_000
     run.steps_done = 80_000
-    dashboard = Dashboard(Trainer(run))
+    dashboard = Dashboard(LiveRuns(run))
     dashboard.frame()
     began = time.process_time()
     dashboard.frame()

@@ -21,7 +21,7 @@ def knob_value(run: Run) -> float:
 
 
 @dataclass
-class Trainer:
+class LiveRuns:
     """The arguments of `oatlab.live`, checked, with the stepping and the measuring."""
 
     run: Run
