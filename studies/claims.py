@@ -10,6 +10,7 @@ import numpy as np
 from oatlab import UserError, recorded
 from oatlab.experiments import recipe
 from oatlab.experiments.records import Difference, paired_difference
+from oatlab.views.remedies import remedy_map
 from studies import findings
 
 PAGE = Path(__file__).parents[1] / "docs" / "claims.md"
@@ -161,3 +162,4 @@ def filled(page: str) -> str:
 
 if __name__ == "__main__":
     PAGE.write_text(filled(PAGE.read_text(encoding="utf-8")), encoding="utf-8")
+    remedy_map(recorded("shortcuts"), recorded("bar")).savefig(PAGE.parent / "images" / "map.png")

@@ -9,10 +9,12 @@ from oatlab.experiments.ranking import (
     on_biased_targets,
     sources,
 )
-from oatlab.experiments.records import mean_and_spread
+from oatlab.experiments.records import Record, mean_and_spread
 from oatlab.tables import Table
 from studies.bias import SOURCES
+from studies.remedies import REMEDIES
 from studies.scores import RIVALS, SCORES
+from studies.shortcuts import CLASSES, chosen_value
 
 
 def markdown(lines: list[list[str]]) -> str:
@@ -95,12 +97,54 @@ def full_size() -> str:
     return markdown(lines)
 
 
+def by_shortcut(prefix: str = "") -> dict[str, Record]:
+    return {
+        **dict.fromkeys(CLASSES, recorded(f"{prefix}shortcuts")),
+        "bar": recorded(f"{prefix}bar"),
+    }
+
+
+def remedies() -> str:
+    columns = by_shortcut()
+    lines = [["Remedy", *columns]]
+    for name, remedy in REMEDIES.items():
+        levels = (record.values(f"{it}/{name}", "clean") for it, record in columns.items())
+        lines.append([remedy.label, *map(mean_and_spread, levels)])
+    return markdown(lines)
+
+
+def leads() -> str:
+    """The rival is the best on the test set, which favours the rival."""
+    header = ["Shortcut", "Best that needs nothing", "OAT's lead over it"]
+    lines = [[*header, "OAT's lead over last-layer retraining", "What OAT adds to TrivialAugment"]]
+    for it, record in by_shortcut().items():
+        free = ("baseline", "smoothing", "mixup", "trivial")
+        means = {name: record.mean(f"{it}/{name}", "clean") for name in free}
+        best = max(means, key=means.__getitem__)
+        pairs = ("oat", best), ("oat", "last-layer"), ("oat+trivial", "trivial")
+        gaps = (record.difference(f"{it}/{a}", "clean", against=f"{it}/{b}") for a, b in pairs)
+        lines.append([it, REMEDIES[best].label, *map(str, gaps)])
+    return markdown(lines)
+
+
+def tuning() -> str:
+    columns = by_shortcut("tune-")
+    lines = [["Remedy", "Hyperparameter", "Tried", *columns]]
+    for name, remedy in REMEDIES.items():
+        tried = ", ".join(map(str, sorted(remedy.values)))
+        chosen = (str(chosen_value(record, it, name)) for it, record in columns.items())
+        lines.append([remedy.label, remedy.hyperparameter, tried, *chosen])
+    return markdown(lines)
+
+
 def blocks() -> dict[str, str]:
     return {
         "full size": full_size(),
         "full size, choices": recorded("full-size-choices").table().markdown(),
         "full size, confirmed": recorded("full-size-confirm").table().markdown(),
-        "shortcuts": recorded("shortcuts").table(metrics=["clean", "conflicting"]).markdown(),
+        "remedies": remedies(),
+        "remedies, leads": leads(),
+        "remedies, tuning": tuning(),
         **on_biased_samples(),
         "search, OAT-A": against_rivals("confirm-a", "aa"),
         "search, OAT-S": against_rivals("confirm-s", "clean"),

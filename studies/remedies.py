@@ -96,7 +96,7 @@ def mistakes(shortcut: Shortcut, seed: int) -> Tensor:
 
 
 def last_layer(shortcut: Shortcut, rate: float) -> Arm:
-    """Kirichenko et al. (2023): freeze the untuned baseline, and fit its last layer anew."""
+    """Kirichenko et al. (2022): freeze the untuned baseline, and fit its last layer anew."""
 
     def target(seed: int) -> Dataset:
         usual, *_, unbiased = shortcut.sample(seed)
