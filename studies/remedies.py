@@ -1,4 +1,4 @@
-"""Nine remedies for a shortcut, each with one hyperparameter and three values to choose from."""
+"""A baseline and eight remedies for a shortcut, each with three values of one hyperparameter."""
 
 import functools
 from collections.abc import Callable, Mapping
