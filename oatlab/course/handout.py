@@ -53,6 +53,7 @@ CARRIED_IF = {
     r"/grading(/|\.py)": r"oatlab (grade|mark|export)|\.grading",
     r"/exercises/": r"oatlab\.exercises",
     r"/views/tour\.py": r"views\b.*\btour\b",
+    r"/views/remedies\.py": r"views\b.*\bremedies\b",
     r"shipped/(\w+\.pt|controls\.json)": r"recorded_model",
     r"shipped/(scores|biased-scores|biased-sources)\.json": r"oatlab score|\branking\b",
 }

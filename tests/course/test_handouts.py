@@ -96,7 +96,7 @@ def test_the_kit_inside_is_the_package_less_the_grader_and_records_and_with_the_
     left_out = wanted.keys() - set(kit.namelist())
     folders_left_out = {Path(name).parent.name for name in left_out}
     assert folders_left_out == {"cli", "grading", "templates", "shipped", "exercises", "views"}
-    assert {name for name in left_out if "/views/" in name} == {"oatlab/views/tour.py"}
+    assert {Path(name).stem for name in left_out if "/views/" in name} == {"tour", "remedies"}
     assert b"MIT" in kit.read("LICENSE")
     assert [cell.source[:7] for cell in made.cells] == ["# Title", "# @titl", "import "]
     assert made.metadata.accelerator == "GPU"
