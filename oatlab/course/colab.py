@@ -32,6 +32,7 @@ def unpack_kit(copy: str) -> None:
     import atexit
     import base64
     import io
+    import lzma
     import shutil
     import sys
     import tempfile
@@ -42,7 +43,7 @@ def unpack_kit(copy: str) -> None:
     folder = tempfile.mkdtemp(prefix="oatlab-kit-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     try:
-        zipfile.ZipFile(io.BytesIO(base64.b64decode(copy))).extractall(folder)
+        zipfile.ZipFile(io.BytesIO(lzma.decompress(base64.b64decode(copy)))).extractall(folder)
     except OSError:
         raise  # A full disk explains itself.
     except Exception:

@@ -6,6 +6,7 @@ import hashlib
 import inspect
 import io
 import json
+import lzma
 import mimetypes
 import re
 import zipfile
@@ -52,8 +53,6 @@ LEFT_OUT = re.compile(r"(^|/)(\.|__pycache__/)|\.ipynb$")
 CARRIED_IF = {
     r"/grading(/|\.py)": r"oatlab (grade|mark|export)|\.grading",
     r"/exercises/": r"oatlab\.exercises",
-    r"/views/tour\.py": r"views\b.*\btour\b",
-    r"/views/remedies\.py": r"views\b.*\bremedies\b",
     r"shipped/(\w+\.pt|controls\.json)": r"recorded_model",
     r"shipped/(scores|biased-scores|biased-sources)\.json": r"oatlab score|\branking\b",
 }
@@ -193,7 +192,7 @@ def needs(text: str, file: str) -> bool:
 
 
 def packed_kit(text: str | None = None) -> bytes:
-    """The package as a zip, or what a notebook's `text` needs of it. Same files, same bytes."""
+    """The package, or what a notebook's `text` needs of it, as an uncompressed zip."""
     package, packed = Path(oatlab.__file__).parent, io.BytesIO()
     paths = {path.relative_to(package.parent).as_posix(): path for path in package.rglob("*")}
     files = {
@@ -206,7 +205,7 @@ def packed_kit(text: str | None = None) -> bytes:
             files["LICENSE"] = licence.encode()
     with zipfile.ZipFile(packed, "w") as archive:
         for name, content in files.items():
-            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 9)  # undated
+            archive.writestr(zipfile.ZipInfo(name), content)  # undated: same files, same bytes
     return packed.getvalue()
 
 
@@ -244,8 +243,9 @@ def check_replaceable(path: Path, origin: str, sources: list[Path], *, force: bo
 def _setup_cell(kit_url: str | None, text: str) -> NotebookNode:
     if kit_url is None:
         # An editor is quicker on one long line than on thousands, and it takes no room on the page.
-        about = "The next line is the kit, zipped. There is no need to read it."
-        kit, function = base64.b64encode(packed_kit(text)).decode(), colab.unpack_kit
+        about = "The next line is the kit, compressed. There is no need to read it."
+        packed = lzma.compress(packed_kit(text))  # A zip would compress each file on its own.
+        kit, function = base64.b64encode(packed).decode(), colab.unpack_kit
     else:
         about = "Where your instructor keeps the kit."
         kit, function = pip_address(kit_url), colab.fetch_kit  # type: ignore[assignment]

@@ -6,6 +6,7 @@ The tests build it, unless OATLAB_SITE names a folder where it is built already.
 import base64
 import html
 import io
+import lzma
 import os
 import re
 import shutil
@@ -93,7 +94,7 @@ def texts(folder):
             for cell in nbformat.read(path, as_version=4).cells:
                 if is_setup(cell):
                     packed = base64.b64decode(re.search(r"KIT = '(.*)'", cell.source)[1])
-                    with zipfile.ZipFile(io.BytesIO(packed)) as kit:
+                    with zipfile.ZipFile(io.BytesIO(lzma.decompress(packed))) as kit:
                         assert not [name for name in kit.namelist() if name.endswith(".ipynb")]
                         yield from (kit.read(it).decode(errors="ignore") for it in kit.namelist())
                 else:

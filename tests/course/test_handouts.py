@@ -4,6 +4,7 @@ import ast
 import base64
 import io
 import json
+import lzma
 import re
 import shutil
 import subprocess
@@ -50,7 +51,7 @@ def read(path):
 def embedded_kit(notebook):
     (cell,) = [cell for cell in notebook.cells if cell.source.startswith(handout.SETUP_MARKER)]
     text = ast.literal_eval(re.search(r"^KIT = (.*)", cell.source, re.MULTILINE)[1])
-    return zipfile.ZipFile(io.BytesIO(base64.b64decode(text)))
+    return zipfile.ZipFile(io.BytesIO(lzma.decompress(base64.b64decode(text))))
 
 
 def run_alone(path, *flags, beside=None):
@@ -95,8 +96,7 @@ def test_the_kit_inside_is_the_package_less_the_grader_and_records_and_with_the_
     assert all(kit.read(name) == wanted[name] for name in kit.namelist() if name != "LICENSE")
     left_out = wanted.keys() - set(kit.namelist())
     folders_left_out = {Path(name).parent.name for name in left_out}
-    assert folders_left_out == {"cli", "grading", "templates", "shipped", "exercises", "views"}
-    assert {Path(name).stem for name in left_out if "/views/" in name} == {"tour", "remedies"}
+    assert folders_left_out == {"cli", "grading", "templates", "shipped", "exercises"}
     assert b"MIT" in kit.read("LICENSE")
     assert [cell.source[:7] for cell in made.cells] == ["# Title", "# @titl", "import "]
     assert made.metadata.accelerator == "GPU"
