@@ -26,9 +26,11 @@ HELD_OUT = 4000  # of all ten classes
 def cifar10(tuning: bool) -> Dataset:
     """For tuning, the last training images take the test set's place."""
     whole = load("cifar10")
+    if not tuning:
+        return whole
     held_out = whole.train[-HELD_OUT:]
     held_out = ImageSet(held_out.take(slice(None)), held_out.labels)
-    return replace(whole, train=whole.train[:-HELD_OUT], test=held_out) if tuning else whole
+    return replace(whole, train=whole.train[:-HELD_OUT], test=held_out)
 
 
 @functools.cache
@@ -74,9 +76,9 @@ def tuning_of(title: str, shortcuts: Sequence[Shortcut]) -> Study:
     return Study(f"{title}: the tuning", arms, [TUNING_SEED], tested_on="unbiased held-out images")
 
 
-def chosen_value(tuning: Record, shortcut: str, remedy: str, metric: str = "clean") -> float:
+def chosen_value(tuning: Record, shortcut: str, remedy: str) -> float:
     values = REMEDIES[remedy].values
-    return max(values, key=lambda value: tuning.mean(f"{shortcut}/{remedy}/{value}", metric))
+    return max(values, key=lambda value: tuning.mean(f"{shortcut}/{remedy}/{value}", "clean"))
 
 
 def tuned_arms(shortcut: Shortcut, tuning: Record) -> list[Arm]:

@@ -53,6 +53,11 @@ def without_batchnorm():
     return nn.Sequential(*layers).double()
 
 
+def content(*sets):
+    """The distinct images of these sets, by their pixels. A missing set has none."""
+    return {image.numpy().tobytes() for each in sets if each for image in each.take(slice(None))}
+
+
 def same_weights(one, other):
     one, other = (each if isinstance(each, dict) else each.state_dict() for each in (one, other))
     return one.keys() == other.keys() and all(torch.equal(one[key], other[key]) for key in one)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 import torch
 from PIL import Image
+from tiny import content
 
 import oatlab
 from data.samples import chw, pixels
@@ -94,10 +95,6 @@ def test_noise_is_made_at_the_targets_size_not_smoothed_to_it():
     blank = as_ood(oatlab.load("blank"), target).images.flatten(2)
     assert torch.equal(blank.amin(2), blank.amax(2))
     assert len(blank[:, 0, 0].unique()) == 256
-
-
-def content(images):
-    return {image.numpy().tobytes() for image in images.take(slice(None))}
 
 
 @pytest.mark.parametrize("catalogued", [False, True])

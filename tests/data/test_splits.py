@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from tiny import content
 
 import oatlab
 from data.samples import chw, pixels
@@ -17,10 +18,6 @@ CASES = cases()
 PINNED = json.loads(Path(__file__).with_name("split_cases.json").read_text(encoding="utf-8"))
 ALL = Config(train_size=None)
 TARGET = Dataset(images(range(100)), images(range(100, 140)))
-
-
-def content(images):
-    return {image.numpy().tobytes() for image in images.take(slice(None))} if images else set()
 
 
 def pins(data):

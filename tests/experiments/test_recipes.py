@@ -156,9 +156,8 @@ def distinct_setups():
 @pytest.mark.parametrize(("config", "pixels", "ood", "unlabelled"), distinct_setups())
 def test_every_paper_setup_takes_a_real_step(config, pixels, ood, unlabelled):
     images = tiny.images(4, size=pixels)
-    target = oatlab.Dataset(
-        images, tiny.images(4, 1, pixels), tuple(range(100))
-    )  # the most that a recipe has
+    classes = tuple(range(100))  # the most that a recipe has
+    target = oatlab.Dataset(images, tiny.images(4, 1, pixels), classes)
     extra = tiny.images(4, seed=3, size=pixels) if unlabelled else None
     run = oatlab.Run(config, target, tiny.ood(4, size=pixels) if ood else None, unlabelled=extra)
     before = next(run.model.parameters()).clone()

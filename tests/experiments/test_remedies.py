@@ -43,13 +43,10 @@ def test_last_layer_retraining_changes_the_last_layer_alone(shortcut):
 
 @pytest.mark.parametrize("cue", ["tag", "brightness"])
 def test_tuning_sees_no_test_image_and_is_scored_on_none_that_it_trains_on(real_data, cue):
-    def pixels(*sets):
-        return {image.numpy().tobytes() for each in sets for image in each.take(slice(None))}
-
     tuning, final = (shortcuts.cifar_sample(cue, it, 0) for it in (True, False))
-    assert not pixels(tuning.target.test) & pixels(tuning.target.train, tuning.unbiased)
-    seen = pixels(tuning.target.train, tuning.target.test, final.target.train, final.unbiased)
-    assert not seen & pixels(final.target.test)
+    assert not tiny.content(tuning.target.test) & tiny.content(tuning.target.train, tuning.unbiased)
+    seen = tiny.content(tuning.target.train, tuning.target.test, final.target.train, final.unbiased)
+    assert not seen & tiny.content(final.target.test)
 
 
 @pytest.mark.parametrize(("name", "seeds"), [("shortcuts", shortcuts.SEEDS), ("bar", bar.SEEDS)])

@@ -59,13 +59,9 @@ def test_a_record_holds_what_training_by_hand_gives_and_is_resumed(study):
 
 def test_held_out_images_are_neither_trained_on_nor_from_the_test_set(study):
     run = runner.start(design.on_held_out("", study.arms, [1]).arms[0], 1, out=None)
-
-    def pixels(images):
-        return {image.numpy().tobytes() for image in images.images}
-
-    train, validation = map(pixels, (run.train_set, run.data.validation))
+    train, validation = map(tiny.content, (run.train_set, run.data.validation))
     assert len(run.target.test) == 40
-    assert pixels(run.target.test) <= pixels(run.target.train) - train - validation
+    assert tiny.content(run.target.test) <= tiny.content(run.target.train) - train - validation
 
 
 @pytest.mark.parametrize("cue", ["brightness", "blueness"])
