@@ -11,6 +11,7 @@ from oatlab.experiments.ranking import (
 )
 from oatlab.experiments.records import Record, mean_and_spread
 from oatlab.tables import Table
+from oatlab.views.remedies import NEED_NOTHING
 from studies.bias import SOURCES
 from studies.remedies import REMEDIES
 from studies.scores import RIVALS, SCORES
@@ -118,8 +119,7 @@ def leads() -> str:
     header = ["Shortcut", "Best that needs nothing", "OAT's lead over it"]
     lines = [[*header, "OAT's lead over last-layer retraining", "What OAT adds to TrivialAugment"]]
     for it, record in by_shortcut().items():
-        free = ("baseline", "smoothing", "mixup", "trivial")
-        means = {name: record.mean(f"{it}/{name}", "clean") for name in free}
+        means = {name: record.mean(f"{it}/{name}", "clean") for name in ("baseline", *NEED_NOTHING)}
         best = max(means, key=means.__getitem__)
         pairs = ("oat", best), ("oat", "last-layer"), ("oat+trivial", "trivial")
         gaps = (record.difference(f"{it}/{a}", "clean", against=f"{it}/{b}") for a, b in pairs)

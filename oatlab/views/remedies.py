@@ -7,9 +7,10 @@ from oatlab.views import style
 
 __all__ = ["remedy_map"]
 
+NEED_NOTHING = ("smoothing", "mixup", "trivial")
 NEEDS = {
     "": ("baseline",),
-    "needs\nnothing more": ("smoothing", "mixup", "trivial"),
+    "needs\nnothing more": NEED_NOTHING,
     "needs counter-\nexamples": ("jtt", "last-layer"),
     "needs other\npictures": ("oat", "oat-no-cue", "oat+trivial"),
 }
@@ -42,7 +43,9 @@ def remedy_map(*records: Record) -> Figure:
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0, labelbottom=False, labeltop=True, labelsize=10)
     axes.set_xticks(range(len(columns)), headings)
-    axes.set_yticks(range(len(arms)), [record.arm(arm)["label"].split(": ")[1] for arm in arms])
+    first = next(iter(columns))  # Every column has the same remedies.
+    labels = [columns[first].arm(f"{first}/{remedy}")["label"] for remedy in REMEDIES]
+    axes.set_yticks(range(len(labels)), [label.removeprefix(f"{first}: ") for label in labels])
     for need, remedies in NEEDS.items():
         top = REMEDIES.index(remedies[0]) - 0.5
         axes.axhline(top, color=style.GUIDE, linewidth=0.8)
